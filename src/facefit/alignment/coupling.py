@@ -1,0 +1,67 @@
+"""What a stage of any coupled cascade does with its regressors' answer (Algorithm 2 of Gou and Ji).
+
+Regressors read and write a face's *state*: its points x, then its 3D parameters p, both in the
+coordinates of an upright frame on the face. R answers for the first part, and Q for the second.
+"""
+
+import numpy as np
+
+from facefit.compute.kernel import Doubles, Floats, kernel
+from facefit.geometry.fitting import dot
+from facefit.geometry.morphable import SCALE_X, project, placed
+from facefit.geometry.placement import Placement, Points
+
+_DAMPING = 4.0  # Square millimetres. Keeps the step small in parameters that the points say little about.
+
+
+@kernel
+def state_of(points: Points, parameters: Doubles, frame: Placement) -> Floats:
+    """x0, y0, x1, y1... and then the parameters, which may be none."""
+    state = np.empty(2 * len(points) + len(parameters), np.float32)
+    inverse = 1 / frame.axis
+    for index in range(len(points)):
+        local = (points[index] - frame.centre) * inverse
+        state[2 * index], state[2 * index + 1] = local.real, local.imag
+    if len(parameters):
+        local_parameters = placed(parameters, Placement(-frame.centre * inverse, inverse))
+        for index in range(len(parameters)):
+            state[2 * len(points) + index] = local_parameters[index]
+    return state
+
+
+@kernel
+def advance(
+    state: Floats, update: Floats, frame: Placement, table: Floats, parameter_rate: float, point_rate: float
+) -> tuple[Points, Doubles]:
+    """Add the regressors' update to a state, couple its two parts, and return them in image pixels."""
+    count = table.shape[3]
+    points, parameters = np.empty(count, np.complex128), np.empty(len(state) - 2 * count)
+    for index in range(count):
+        local = complex(state[2 * index] + update[2 * index], state[2 * index + 1] + update[2 * index + 1])
+        points[index] = frame.centre + frame.axis * local
+    if len(parameters):
+        for index in range(len(parameters)):
+            parameters[index] = state[2 * count + index] + update[2 * count + index]
+        parameters = placed(parameters, frame)
+        couple(points, parameters, table, parameter_rate, point_rate)
+    return points, parameters
+
+
+@kernel
+def couple(points: Points, parameters: Doubles, table: Floats, parameter_rate: float, point_rate: float) -> None:
+    """One gradient step, in place, on half the squared gap between x and g(p) (equations 9 and 10).
+
+    The rates are the paper's eta and xi. Each parameter is measured by how far it moves the
+    points, so that one rate suits pixels, radians and deformations alike.
+    """
+    projected, jacobian = project(table, parameters, 0.0)
+    count = len(points)
+    gaps = np.empty(2 * count, np.float32)
+    for index in range(count):
+        gap = points[index] - projected[index]
+        gaps[index], gaps[count + index] = gap.real, gap.imag
+        points[index] -= point_rate * gap
+    damping = _DAMPING * np.exp(2 * parameters[SCALE_X])
+    rates = jacobian.reshape(len(parameters), 2 * count)
+    for index in range(len(parameters)):
+        parameters[index] += parameter_rate * dot(rates[index], gaps) / (dot(rates[index], rates[index]) + damping)

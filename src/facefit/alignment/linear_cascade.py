@@ -1,0 +1,159 @@
+"""Gou and Ji's coupled cascade regression: SIFT descriptors and linear regressors."""
+
+import cmath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from facefit.alignment.aligner import Fit, probability
+from facefit.alignment.coupling import advance, state_of
+from facefit.alignment.sift import describe, orientation_integral
+from facefit.compute.kernel import Doubles, Floats
+from facefit.geometry.fitting import fit_parameters
+from facefit.geometry.morphable import MorphableModel, placed
+from facefit.geometry.placement import Placement, Points, align
+from facefit.imaging.pyramid import Pyramid
+from facefit.layers.dense import Dense
+
+_GRID = (np.array([-0.4, 0, 0.4]) + 1j * np.array([[-0.4], [0], [0.4]])).ravel()
+_STAGES_FROM_A_SHAPE = 4
+
+
+class Gradients(NamedTuple):
+    """The orientation integral of one upright view, which consecutive stages may share."""
+
+    sums: Floats
+    frame: Placement
+    face_size: float
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How finely a stage looks."""
+
+    face_size: float
+    """Pixels across the face in its view; 0 to read the view of the stage before."""
+    cell: float
+    """The side of a descriptor's cell, as a share of the face."""
+    span: float = 1.5
+    """The side of the view, in faces."""
+
+    def __post_init__(self) -> None:
+        if self.face_size and not 4 <= self.face_size * self.span <= 1024:
+            raise ValueError("a stage's view must be 4 to 1024 pixels wide")
+
+    def gradients(self, image: Pyramid, frame: Placement) -> Gradients:
+        side = round(self.face_size * self.span)
+        return Gradients(orientation_integral(image, frame, side, self.face_size), frame, self.face_size)
+
+
+@dataclass(frozen=True, eq=False)
+class Locator:
+    """A linear regressor that moves, scales and turns a rough box onto the face."""
+
+    sampling: Sampling
+    regressor: Dense
+
+    @staticmethod
+    def features(sampling: Sampling, image: Pyramid, frame: Placement) -> Floats:
+        return describe(*sampling.gradients(image, frame), frame.to_image(_GRID), sampling.cell)
+
+    def __call__(self, image: Pyramid, frame: Placement) -> Placement:
+        right, down, log_scale, roll = self.regressor(self.features(self.sampling, image, frame))[:4].tolist()
+        return frame.moved(complex(right, down), cmath.exp(complex(log_scale, roll)))
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    sampling: Sampling
+    reduction: Dense
+    """Each landmark's descriptor to its principal components."""
+    regressors: Dense
+    """R and Q side by side (equations 3 and 7), from those components and the current state."""
+    parameter_rate: float
+    point_rate: float
+
+
+class Step(NamedTuple):
+    """A face between two stages."""
+
+    points: Points
+    parameters: Doubles
+    gradients: Gradients | None = None
+    evidence: tuple[Floats, ...] = ()
+    """The last stage's input and update."""
+
+
+@dataclass(frozen=True, eq=False)
+class LinearCascade:
+    mean_points: Points
+    mean_parameters: Doubles
+    """Empty in a cascade without Q."""
+    face_model: MorphableModel
+    locators: tuple[Locator, ...] = ()
+    stages: tuple[Stage, ...] = ()
+    judge: Dense | None = None
+    """The log odds of a good fit, from the last stage's evidence."""
+
+    def __post_init__(self) -> None:
+        model, state = self.face_model, 2 * len(self.mean_points) + len(self.mean_parameters)
+        fits = len(self.mean_points) == model.landmark_count and len(self.mean_parameters) in (0, model.parameter_count)
+        if not fits or any(stage.regressors.biases.size < state for stage in self.stages):
+            raise ValueError("the cascade's parts do not match")
+
+    def fit_box(self, image: Pyramid, start: Placement) -> Fit:
+        return self._finish(self.run(image, self.start(image, start), self.stages))
+
+    def fit_shape(self, image: Pyramid, start: Fit) -> Fit:
+        parameters = self.mean_parameters
+        if len(parameters):
+            known = start.parameters
+            parameters = fit_parameters(self.face_model, start.points) if known is None else known
+        return self._finish(self.run(image, Step(start.points, parameters), self.stages[-_STAGES_FROM_A_SHAPE:]))
+
+    def trace(self, image: Pyramid, start: Placement) -> Iterator[Step]:
+        """The face before the first stage, and after each."""
+        yield (step := self.start(image, start))
+        for stage in self.stages:
+            yield (step := self.run(image, step, [stage]))
+
+    def locate(self, image: Pyramid, frame: Placement) -> Placement:
+        for locator in self.locators:
+            frame = locator(image, frame)
+        return frame
+
+    def start(self, image: Pyramid, frame: Placement) -> Step:
+        """The mean face, laid on the located box."""
+        frame = self.locate(image, frame)
+        parameters = placed(self.mean_parameters, frame) if len(self.mean_parameters) else self.mean_parameters
+        return Step(frame.to_image(self.mean_points), parameters)
+
+    def observe(self, image: Pyramid, step: Step, sampling: Sampling) -> tuple[Gradients, Floats, Floats]:
+        """The view, the descriptors at the current points, and the current state."""
+        gradients = step.gradients
+        if sampling.face_size or gradients is None:
+            gradients = sampling.gradients(image, align(self.mean_points, step.points))
+        descriptors = describe(*gradients, step.points, sampling.cell)
+        return gradients, descriptors, state_of(step.points, step.parameters, gradients.frame)
+
+    def run(self, image: Pyramid, step: Step, stages: Sequence[Stage]) -> Step:
+        for stage in stages:
+            gradients, descriptors, state = self.observe(image, step, stage.sampling)
+            inputs = np.concatenate((stage.reduction(descriptors), state))
+            update = stage.regressors(inputs)
+            rates = stage.parameter_rate, stage.point_rate
+            moved = advance(state, update, gradients.frame, self.face_model.table, *rates)
+            step = Step(*moved, gradients, (inputs, update))
+        return step
+
+    @staticmethod
+    def evidence(step: Step) -> Floats:
+        """What the judge reads. A fit that has settled on a face moves little in its last stage."""
+        inputs, update = step.evidence
+        return np.concatenate((inputs, np.abs(update)))
+
+    def _finish(self, step: Step) -> Fit:
+        confidence = probability(self.judge(self.evidence(step))[0]) if self.judge else 1.0
+        return Fit(step.points, step.parameters if len(step.parameters) else None, confidence)

@@ -1,0 +1,93 @@
+"""SIFT-style descriptors, read in constant time from an integral image of gradient orientations."""
+
+from typing import Any
+
+import numpy as np
+
+from facefit.compute.kernel import Floats, helper, kernel
+from facefit.compute.lanes import item, load_half, maximum, minimum, sqrt, store
+from facefit.geometry.placement import Placement, Points
+from facefit.imaging.pyramid import Pyramid, warp
+
+ORIENTATIONS, CELLS = 8, 4
+LENGTH = CELLS * CELLS * ORIENTATIONS
+
+# A gradient's share of a bin is the lesser of its parts along the bin's two neighbours. That is
+# 1 on the bin's own direction and falls to 0 at theirs, with no angle ever computed.
+_BINS = 2 * np.pi * np.arange(ORIENTATIONS) / ORIENTATIONS
+_NEIGHBOURS = np.array([f(_BINS + side * np.pi / 4) for side in (-1, 1) for f in (np.cos, np.sin)], np.float32)
+_FLAT_SHARE = 0.25  # Of the view's mean contrast, added to each descriptor's so that noise is not blown up.
+
+
+@kernel
+def orientation_integral(image: Pyramid, frame: Placement, side: int, face_size: float) -> Floats:
+    """(side + 1, side + 1, 8) running sums of the gradients of an upright view of a face."""
+    across = frame.axis / face_size
+    view = warp(image, frame.centre, across, 1j * across, side + 2, side + 2)
+    sums = np.empty((side + 1, side + 1, ORIENTATIONS), np.float32)
+    first_x, first_y = load_half(_NEIGHBOURS, 0), load_half(_NEIGHBOURS, ORIENTATIONS)
+    second_x, second_y = load_half(_NEIGHBOURS, 2 * ORIENTATIONS), load_half(_NEIGHBOURS, 3 * ORIENTATIONS)
+    zero, line = first_x * 0, (side + 1) * ORIENTATIONS
+    for at in range(0, line, ORIENTATIONS):
+        store(sums, at, zero)
+    dx, dy = np.empty(side, np.float32), np.empty(side, np.float32)
+    for row in range(1, side + 1):
+        for column in range(side):
+            dx[column] = view[row, column + 2] - view[row, column]
+            dy[column] = view[row + 1, column + 1] - view[row - 1, column + 1]
+        along_row, at = zero, row * line
+        store(sums, at, zero)
+        for column in range(side):
+            x, y = item(dx, column), item(dy, column)
+            along_row += maximum(minimum(first_x * x + first_y * y, second_x * x + second_y * y), 0)
+            at += ORIENTATIONS
+            store(sums, at, along_row + load_half(sums, at - line))
+    return sums
+
+
+@helper
+def _split(position: float, side: int) -> tuple[int, float]:
+    position = min(position, side - 1e-3) if position > 0 else 0.0
+    return int(position), position - int(position)
+
+
+@kernel
+def describe(sums: Floats, frame: Placement, face_size: float, points: Points, cell: float) -> Floats:
+    """4x4x8 root histograms at each point, in one row. `cell` is a cell's side as a share of the face."""
+    side, corners = len(sums) - 1, CELLS + 1
+    line, cell = (side + 1) * ORIENTATIONS, cell * face_size
+    flat = 1e-3
+    for orientation in range(ORIENTATIONS):
+        flat += _FLAT_SHARE * (sums[side, side, orientation] / side**2 + 0.05) * (CELLS * cell) ** 2
+    result = np.empty(len(points) * LENGTH, np.float32)
+    grid, totals = np.empty(corners * corners * ORIENTATIONS, np.float32), np.empty(ORIENTATIONS, np.float32)
+    lefts, rightwards = np.empty(corners, np.int64), np.empty(corners, np.float32)
+    to_view = face_size / frame.axis
+    for index in range(len(points)):
+        corner = (points[index] - frame.centre) * to_view + (side - CELLS * cell) / 2 * (1 + 1j)
+        for column in range(corners):
+            lefts[column], rightwards[column] = _split(corner.real + column * cell, side)
+        for row in range(corners):
+            top, downward = _split(corner.imag + row * cell, side)
+            for column in range(corners):
+                at, share = top * line + lefts[column] * ORIENTATIONS, rightwards[column]
+                upper, lower = load_half(sums, at), load_half(sums, at + line)
+                upper += (load_half(sums, at + ORIENTATIONS) - upper) * share
+                lower += (load_half(sums, at + line + ORIENTATIONS) - lower) * share
+                store(grid, (row * corners + column) * ORIENTATIONS, upper + (lower - upper) * downward)
+        store(totals, 0, _box_sum(grid, 0, CELLS))
+        contrast = flat
+        for orientation in range(ORIENTATIONS):
+            contrast += totals[orientation]
+        for row in range(CELLS):
+            for column in range(CELLS):
+                histogram = maximum(_box_sum(grid, row * corners + column, 1) * (1 / contrast), 0)
+                store(result, index * LENGTH + (row * CELLS + column) * ORIENTATIONS, sqrt(histogram))
+    return result
+
+
+@helper
+def _box_sum(grid: Floats, corner: int, cells: int) -> Any:
+    at, right, down = corner * ORIENTATIONS, cells * ORIENTATIONS, cells * (CELLS + 1) * ORIENTATIONS
+    lower = load_half(grid, at + down + right) - load_half(grid, at + down)
+    return lower - (load_half(grid, at + right) - load_half(grid, at))

@@ -1,0 +1,1 @@
+"""What every hot loop is written with: the kernel decorator and portable vectors."""

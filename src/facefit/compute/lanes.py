@@ -1,0 +1,190 @@
+"""Short float vectors for kernels, which LLVM maps onto whatever registers the CPU has.
+
+Loops left to the auto-vectoriser keep their sums in memory. A `Lanes` value stays in registers:
+one with AVX-512, two with AVX2, four with SSE or NEON. It supports `+`, `-` and `*` with another
+vector or a number. Offsets count elements of a C-contiguous array, and are not checked.
+A uint16 array stands for bfloat16, which NumPy lacks.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FUSABLE = ("contract",)
+
+
+class Lanes(types.Type):
+    """Numba's type for a vector of float32."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Lanes({count})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(_FLOAT, lanes.count))
+
+
+def padded(count: int) -> int:
+    """The smallest whole number of vectors' worth of elements that holds `count`."""
+    return -(-count // LANES) * LANES
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, count: int) -> Any:
+    if isinstance(kind, Lanes):
+        return value
+    empty = ir.VectorType(_FLOAT, count)(ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, types.float32), _INT(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(_INT, count)(None))
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, target: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), target.as_pointer())
+
+
+def _loader(count: int) -> Any:
+    def load(_: Any, array: Any, offset: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            stored = ir.VectorType(context.get_data_type(array.dtype), count)
+            values = builder.load(_address(context, builder, array, args[0], args[1], stored), align=1)
+            if array.dtype == types.float32:
+                return values
+            if array.dtype == types.uint16:
+                ints = ir.VectorType(_INT, count)
+                bits = builder.shl(builder.zext(values, ints), ints([16] * count))
+                return builder.bitcast(bits, ir.VectorType(_FLOAT, count))
+            widen = builder.sitofp if array.dtype.signed else builder.uitofp
+            return widen(values, ir.VectorType(_FLOAT, count))
+
+        return (Lanes(count)(array, types.intp), emit) if array.layout == "C" else None
+
+    return intrinsic(load)
+
+
+load = _loader(LANES)
+"""`load(array, offset)`: 16 floats or integers, as floats."""
+load_half = _loader(LANES // 2)
+"""`load_half(array, offset)`: 8 floats or integers, as floats."""
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, values: Any) -> Any:
+    """`store(array, offset, values)` into a float32 or bfloat16 array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = args[2]
+        if array.dtype == types.uint16:
+            ints = ir.VectorType(_INT, values.count)
+            rounded = builder.add(builder.bitcast(stored, ints), ints([0x8000] * values.count))
+            halves = ir.VectorType(ir.IntType(16), values.count)
+            stored = builder.trunc(builder.lshr(rounded, ints([16] * values.count)), halves)
+        builder.store(stored, _address(context, builder, array, args[0], args[1], stored.type), align=1)
+
+    if array.layout == "C" and array.dtype in (types.float32, types.uint16):
+        return types.void(array, types.intp, values), emit
+    return None
+
+
+@intrinsic
+def item(_: Any, array: Any, offset: Any) -> Any:
+    """`item(array, offset)`: one element, without the cost of allowing for negative indices."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = context.get_data_type(array.dtype)
+        return builder.load(_address(context, builder, array, args[0], args[1], stored))
+
+    return (array.dtype(array, types.intp), emit) if array.layout == "C" else None
+
+
+def _binary(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        result = left if isinstance(left, Lanes) else right
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            pairs = zip(args, signature.args, strict=True)
+            return combine(builder, *(_as_vector(context, builder, *pair, result.count) for pair in pairs))
+
+        return result(left, right), emit
+
+    return intrinsic(apply)
+
+
+# Both give their second argument where the first is NaN, so clamping makes any value safe to index with.
+maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
+def _define_operator(instruction: str, *operators: Any) -> None:
+    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSABLE))
+
+    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba wants both signatures identical.
+        if isinstance(left, Lanes) or isinstance(right, Lanes):
+            return lambda left, right: apply(left, right)
+        return None
+
+    for each in operators:
+        overload(each)(choose)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+
+
+@intrinsic
+def sqrt(_: Any, values: Any) -> Any:
+    """`sqrt(values)`, lane by lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shape = ir.FunctionType(args[0].type, [args[0].type])
+        name = f"llvm.sqrt.v{values.count}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), args)
+
+    return values(values), emit
+
+
+@intrinsic
+def interpolate(_: Any, pixels: Any, start: Any, width: Any, xs: Any, ys: Any) -> Any:
+    """`interpolate(pixels, start, width, xs, ys)`: bilinear samples of the 8-bit image at `start`.
+
+    Points must lie inside the image, and one more row and pixel must be readable after it.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats, ints = args[3].type, ir.VectorType(_INT, xs.count)
+        pair = ir.IntType(16)
+        columns, rows = builder.fptosi(args[3], ints), builder.fptosi(args[4], ints)
+        row_length = builder.shuffle_vector(
+            builder.insert_element(ints(None), builder.trunc(args[2], _INT), _INT(0)), ints(None), ints(None)
+        )
+        offsets = builder.add(builder.mul(rows, row_length), columns)
+
+        def blend(low: Any, high: Any, position: Any, whole: Any) -> Any:
+            share = builder.fsub(position, builder.sitofp(whole, floats))
+            return builder.fadd(low, builder.fmul(builder.fsub(high, low), share, flags=_FUSABLE), flags=_FUSABLE)
+
+        def read_row(origin: Any) -> Any:
+            # Plain loads of two neighbours at a time: gather instructions are slower on many CPUs.
+            pairs = ir.VectorType(pair, xs.count)(None)
+            for lane in map(_INT, range(xs.count)):
+                offset = builder.add(origin, builder.zext(builder.extract_element(offsets, lane), origin.type))
+                value = builder.load(_address(context, builder, pixels, args[0], offset, pair), align=1)
+                pairs = builder.insert_element(pairs, value, lane)
+            both = builder.zext(pairs, ints)
+            left, right = builder.and_(both, ints([255] * xs.count)), builder.lshr(both, ints([8] * xs.count))
+            return blend(builder.sitofp(left, floats), builder.sitofp(right, floats), args[3], columns)
+
+        return blend(read_row(args[1]), read_row(builder.add(args[1], args[2])), args[4], rows)
+
+    return xs(pixels, types.intp, types.intp, xs, ys), emit

@@ -1,0 +1,134 @@
+"""Finding faces: proposals at every octave, then a closer, upright look at each."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from facefit.compute.kernel import Array, Doubles, Floats, kernel
+from facefit.geometry.placement import Placement, Points
+from facefit.imaging.pyramid import Pyramid, standardize, warp
+from facefit.layers.network import Network
+
+SMALLEST_PROPOSAL = 18
+"""The size in the proposal network's input to which the smallest wanted face is scaled."""
+PROPOSAL_STRIDES = (8, 16)
+PROPOSAL_SIZES = (24, 48)
+"""The middle of the face sizes that each of the proposal network's outputs answers for."""
+VIEW, VIEW_FACE = 40, 22
+"""The side of the picture that the refiner reads, and of the face in it."""
+
+_PROPOSAL_LOGIT = -1.5
+_SECOND_LOOK_LOGIT = -2.0
+_BATCH = 64  # Views refined at once, which bounds memory in a crowd.
+
+
+class Detection(NamedTuple):
+    placement: Placement
+    logit: float
+    """The log odds that this is a face."""
+
+
+class Candidates(NamedTuple):
+    """Possible faces, as parallel arrays."""
+
+    centres: Points
+    axes: Points
+    logits: Doubles
+
+    def take(self, chosen: Array | slice) -> "Candidates":
+        return Candidates(self.centres[chosen], self.axes[chosen], self.logits[chosen])
+
+    def distinct(self, least_logit: float, separation: float) -> "Candidates":
+        """The likely ones, best first, without those that repeat a better one."""
+        ranked = self.take(np.argsort(-self.logits, kind="stable")[: np.count_nonzero(self.logits > least_logit)])
+        return ranked.take(mark_distinct(ranked.centres, np.abs(ranked.axes), separation))
+
+
+@kernel
+def mark_distinct(centres: Points, sizes: Doubles, separation: float) -> Array:
+    """Keep each face unless an earlier kept one of like size is within `separation` of their mean size."""
+    kept = np.ones(len(centres), np.bool_)
+    for index in range(len(centres)):
+        for earlier in range(index):
+            if kept[earlier] and max(sizes[index], sizes[earlier]) < 2.5 * min(sizes[index], sizes[earlier]):
+                gap = centres[index] - centres[earlier]
+                if gap.real**2 + gap.imag**2 < (separation * (sizes[index] + sizes[earlier]) / 2) ** 2:
+                    kept[index] = False
+                    break
+    return kept
+
+
+def proposal_input(view: Floats) -> Floats:
+    """Scale 0..255 pixels in place. The root evens out contrast between shadow and light."""
+    np.sqrt(view, out=view)
+    view -= 10
+    view *= 0.3
+    return view
+
+
+def propose(network: Network, image: Pyramid, min_face: float, least_logit: float = _PROPOSAL_LOGIT) -> Candidates:
+    """Slide the proposal network over the image at every octave from `min_face` up."""
+    found = []
+    step = min_face / SMALLEST_PROPOSAL
+    middle = complex(image.width - 1, image.height - 1) / 2
+    while True:
+        rows, columns = (-int(-side / step // 8) * 8 for side in (image.height, image.width))
+        view = warp(image, middle, complex(step), 1j * step, rows, columns)
+        outputs = network(proposal_input(view)[None, :, :, None])
+        corner = middle - step * complex(columns, rows) / 2
+        for output, stride, size in zip(outputs, PROPOSAL_STRIDES, PROPOSAL_SIZES, strict=True):
+            found.append(_read_cells(output[0], corner, step * stride, step * size, least_logit))
+        if min(image.height, image.width) / step < PROPOSAL_SIZES[-1]:
+            return Candidates(*map(np.concatenate, zip(*found, strict=True))).distinct(least_logit, 0.3)
+        step *= 2
+
+
+@kernel
+def _read_cells(
+    output: Floats, corner: complex, stride: float, size: float, least_logit: float
+) -> tuple[Points, Points, Doubles]:
+    """Each cell holds a logit, the offset to the face's centre, and its log size."""
+    rows, columns = output.shape[:2]
+    centres, axes = np.empty(rows * columns, np.complex128), np.empty(rows * columns, np.complex128)
+    logits, count = np.empty(rows * columns), 0
+    for row in range(rows):
+        for column in range(columns):
+            cell = output[row, column]
+            if cell[0] > least_logit:
+                centres[count] = corner + stride * complex(column + 0.5, row + 0.5) + size * complex(cell[1], cell[2])
+                axes[count], logits[count] = size * np.exp(cell[3]), cell[0]
+                count += 1
+    return centres[:count], axes[:count], logits[:count]
+
+
+def refine(network: Network, image: Pyramid, candidates: Candidates) -> Candidates:
+    """Score each candidate from a view of its own, and correct its position, size and roll."""
+    answers = np.empty((len(candidates.centres), 6))
+    for first in range(0, len(answers), _BATCH):
+        batch = candidates.take(slice(first, first + _BATCH))
+        placements = map(Placement, batch.centres.tolist(), batch.axes.tolist())
+        views = np.array([standardize(image.view(placement, VIEW, VIEW_FACE)) for placement in placements])
+        answers[first : first + _BATCH] = network(views[..., None])[0][:, 0, 0, :6]
+    logits, right, down, log_size, cosine, sine = answers.T
+    centres = candidates.centres + candidates.axes * (right + 1j * down)
+    return Candidates(centres, candidates.axes * np.exp(log_size + 1j * np.arctan2(sine, cosine)), logits)
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    proposer: Network
+    refiner: Network
+
+    def __call__(self, image: Pyramid, min_face: float) -> list[Detection]:
+        """Possible faces from about `min_face` pixels up, best first, down to doubtful ones."""
+        first_look = refine(self.refiner, image, propose(self.proposer, image, min_face))
+        first_look = first_look.distinct(_SECOND_LOOK_LOGIT, 0.3)
+        second_look = refine(self.refiner, image, first_look)
+        # A false find seldom survives being centred and turned upright.
+        logits = (first_look.logits + second_look.logits) / 2
+        best = second_look._replace(logits=logits).distinct(_SECOND_LOOK_LOGIT, 0.5)
+        return [
+            Detection(Placement(complex(centre), complex(axis)), float(logit))
+            for centre, axis, logit in zip(*best, strict=True)
+        ]

@@ -1,0 +1,90 @@
+"""Where a face sits in an image.
+
+Inside facefit a 2D point is the complex number x + iy, so that scaling and turning a shape is one
+multiplication. `as_points` and `as_xy` convert at the edges.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from facefit.compute.kernel import Doubles, kernel
+
+Points = NDArray[np.complex128]
+
+
+def as_points(xy: ArrayLike) -> Points:
+    """(..., 2) coordinates as (...) complex points."""
+    return np.ascontiguousarray(xy, np.float64).view(np.complex128)[..., 0]
+
+
+def as_xy(points: Points) -> Doubles:
+    """(...) complex points as (..., 2) coordinates."""
+    return np.ascontiguousarray(points)[..., None].view(np.float64)
+
+
+def bounds(points: Points) -> Doubles:
+    """The box x0, y0, x1, y1 around some points."""
+    xy = as_xy(points)
+    return np.concatenate([xy.min(0), xy.max(0)])
+
+
+class Placement(NamedTuple):
+    """A similarity transform from face coordinates (upright, centred, about one wide) to pixels."""
+
+    centre: complex
+    axis: complex
+    """The face's x axis in the image: its length is the face's size, its angle the clockwise roll."""
+
+    @classmethod
+    def of_box(cls, box: Sequence[float] | Doubles) -> "Placement":
+        """An upright placement on a box x0, y0, x1, y1."""
+        x0, y0, x1, y1 = box
+        return cls(complex(x0 + x1, y0 + y1) / 2, complex(x1 - x0 + y1 - y0) / 2)
+
+    @classmethod
+    def around(cls, points: Points, roll: float) -> "Placement":
+        """The placement on the tightest box around some points that is turned by `roll` radians."""
+        turn = complex(np.cos(roll), np.sin(roll))
+        upright = cls.of_box(bounds(points / turn))
+        return cls(upright.centre * turn, upright.axis * turn)
+
+    @property
+    def size(self) -> float:
+        return abs(self.axis)
+
+    def to_image(self, points: Points) -> Points:
+        return self.centre + self.axis * points
+
+    def to_face(self, points: Points) -> Points:
+        return (points - self.centre) / self.axis
+
+    def inverse(self) -> "Placement":
+        return Placement(-self.centre / self.axis, 1 / self.axis)
+
+    def moved(self, shift: complex, stretch: complex) -> "Placement":
+        """Shifted in face coordinates, then scaled and turned by the factor `stretch`."""
+        return Placement(complex(self.centre + self.axis * shift), complex(self.axis * stretch))
+
+
+@kernel
+def align(reference: Points, points: Points) -> Placement:
+    """The placement that lays a reference shape over `points`.
+
+    Turn and position are the least-squares ones. The scale matches the two shapes' spreads, which
+    unlike the least-squares scale does not shrink as a head turns away from the reference.
+    """
+    reference_centre, centre = 0j, 0j
+    for index in range(len(points)):
+        reference_centre += reference[index] * (1 / len(points))
+        centre += points[index] * (1 / len(points))
+    product, reference_spread, spread = 1e-12 + 0j, 1e-12, 1e-12
+    for index in range(len(points)):
+        source, target = reference[index] - reference_centre, points[index] - centre
+        product += target * source.conjugate()
+        reference_spread += source.real**2 + source.imag**2
+        spread += target.real**2 + target.imag**2
+    axis = product * (np.sqrt(spread / reference_spread) / abs(product))
+    return Placement(centre - axis * reference_centre, axis)

@@ -1,0 +1,49 @@
+"""Rotations in camera axes (x right, y down, z forward), and the angles that users see."""
+
+import math
+
+import numpy as np
+
+from facefit.compute.kernel import Doubles, kernel
+
+
+@kernel
+def head_rotation(nod: float, turn: float, tilt: float) -> Doubles:
+    """Rz(tilt) Rx(-nod) Ry(turn), in radians: the order that the models work in.
+
+    It has no singularity at full profile, and turning the image only adds to `tilt`.
+    """
+    cos_x, sin_x, cos_y, sin_y = math.cos(nod), -math.sin(nod), math.cos(turn), math.sin(turn)
+    cos_z, sin_z = math.cos(tilt), math.sin(tilt)
+    first, second = (cos_y, 0.0, sin_y), (sin_x * sin_y, cos_x, -sin_x * cos_y)
+    third = (-cos_x * sin_y, sin_x, cos_x * cos_y)
+    rotation = np.empty((3, 3))
+    for column in range(3):
+        rotation[0, column] = cos_z * first[column] - sin_z * second[column]
+        rotation[1, column] = sin_z * first[column] + cos_z * second[column]
+        rotation[2, column] = third[column]
+    return rotation
+
+
+def rotation_from_angles(pitch: float, yaw: float, roll: float) -> Doubles:
+    """Rx(-pitch) Ry(yaw) Rz(roll), from degrees."""
+    return head_rotation(math.radians(pitch), math.radians(yaw), 0.0) @ head_rotation(0.0, 0.0, math.radians(roll))
+
+
+def angles_from_rotation(rotation: Doubles) -> tuple[float, float, float]:
+    """Pitch, yaw and roll in degrees.
+
+    Two sets of angles give each rotation. This is the one with pitch within 90 degrees, so yaw runs
+    on smoothly past full profile.
+    """
+    (xx, xy, xz), (_, _, yz), (_, _, zz) = rotation.tolist()
+    sign = math.copysign(1, zz)
+    pitch, roll = math.atan2(sign * yz, sign * zz), math.atan2(-sign * xy, sign * xx)
+    return math.degrees(pitch), math.degrees(math.atan2(xz, sign * math.hypot(yz, zz))), math.degrees(roll)
+
+
+def rotation_towards(x: float, y: float) -> Doubles:
+    """The least rotation that takes the optical axis to the ray through (x, y, 1)."""
+    z = 1 / math.hypot(x, y, 1)
+    x, y, bend = x * z, y * z, 1 / (1 + z)
+    return np.array([[1 - bend * x * x, -bend * x * y, x], [-bend * x * y, 1 - bend * y * y, y], [-x, -y, z]])

@@ -1,0 +1,1 @@
+"""Sampling of luma images: pyramids and warps."""

@@ -1,0 +1,115 @@
+"""An image with its halvings, and warps that read from the level that does not alias."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from facefit.compute.kernel import Bytes, Floats, helper, kernel
+from facefit.compute.lanes import LANES, interpolate, load, maximum, minimum, store
+from facefit.geometry.placement import Placement
+
+_LARGEST_STEP = 1.6  # Source pixels per output pixel beyond which the next level is read.
+_RAMP = np.arange(LANES, dtype=np.float32)
+
+
+class Pyramid(NamedTuple):
+    """Full-range 8-bit luma at full, half, quarter... size, end to end in one flat array."""
+
+    pixels: Bytes
+    height: int
+    width: int
+
+    @classmethod
+    def of(cls, luma: Bytes) -> "Pyramid":
+        """Build the pyramid of an (H, W) image."""
+        height, width = luma.shape
+        pixels = np.empty(height * width * 4 // 3 + width + 2, np.uint8)
+        pixels[: height * width].reshape(height, width)[:] = luma
+        _fill_levels(pixels, height, width)
+        return cls(pixels, height, width)
+
+    @property
+    def luma(self) -> Bytes:
+        """The full-size (H, W) image."""
+        return self.pixels[: self.height * self.width].reshape(self.height, self.width)
+
+    def view(self, placement: Placement, size: int, face_size: float) -> Floats:
+        """An upright square picture in whose middle the placed face is `face_size` pixels wide."""
+        across = placement.axis / face_size
+        return warp(self, placement.centre, across, 1j * across, size, size)
+
+
+@kernel
+def _fill_levels(pixels: Bytes, height: int, width: int) -> None:
+    start = 0
+    while min(height, width) >= 2:
+        end = start + height * width
+        for row in range(height // 2):
+            upper = pixels[start + 2 * row * width :]
+            lower = upper[width:]
+            halved = pixels[end + row * (width // 2) :]
+            for x in range(width // 2):
+                pair = np.uint16(upper[2 * x]) + np.uint16(upper[2 * x + 1])
+                halved[x] = np.uint16(pair + np.uint16(lower[2 * x]) + np.uint16(lower[2 * x + 1]) + 2) >> 2
+        start, height, width = end, height // 2, width // 2
+
+
+@helper
+def _level_for(image: Pyramid, step: float) -> tuple[int, int, int, float]:
+    start, height, width, shrink = 0, image.height, image.width, 1.0
+    while step * shrink > _LARGEST_STEP and min(height, width) >= 2:
+        start, height, width, shrink = start + height * width, height // 2, width // 2, shrink / 2
+    return start, height, width, shrink
+
+
+@kernel
+def warp(image: Pyramid, centre: complex, across: complex, down: complex, rows: int, columns: int) -> Floats:
+    """Sample a (rows, columns) grid about `centre`, repeating the image's border beyond it.
+
+    `across` and `down` are the steps in the image, as x + iy, for one output column and one row.
+    """
+    start, height, width, shrink = _level_for(image, abs(across))
+    across, down = across * shrink, down * shrink
+    centre = (centre + (0.5 + 0.5j)) * shrink - (0.5 + 0.5j)
+    corner = centre - across * ((columns - 1) / 2) - down * ((rows - 1) / 2)
+    result = np.empty(rows * columns + LANES, np.float32)  # A row's last vector spills into the next.
+    ramp = load(_RAMP, 0)
+    for row in range(rows):
+        origin = corner + down * row
+        for column in range(0, columns, LANES):
+            xs = minimum(maximum((ramp + column) * across.real + origin.real, 0), width - 1)
+            ys = minimum(maximum((ramp + column) * across.imag + origin.imag, 0), height - 1)
+            store(result, row * columns + column, interpolate(image.pixels, start, width, xs, ys))
+    return result[: rows * columns].reshape(rows, columns)
+
+
+@kernel
+def standardize(view: Floats) -> Floats:
+    """Bring a view to zero mean and unit spread in place, so that exposure does not matter."""
+    values = view.reshape(view.size)
+    total, squares = 0.0, 0.0
+    for index in range(len(values)):
+        total += values[index]
+        squares += values[index] * values[index]
+    mean = total / len(values)
+    gain = np.float32(1 / np.sqrt(squares / len(values) - mean * mean + 16))  # Blank views stay flat.
+    for index in range(len(values)):
+        values[index] = (values[index] - np.float32(mean)) * gain
+    return view
+
+
+@kernel
+def remap(image: Pyramid, sources: Floats, step: float) -> Floats:
+    """Sample at (H, W, 2) positions that lie about `step` pixels apart."""
+    start, height, width, shrink = _level_for(image, step)
+    rows, columns = sources.shape[:2]
+    result = np.empty(rows * columns + LANES, np.float32)
+    row_xs, row_ys = np.zeros(columns + LANES, np.float32), np.zeros(columns + LANES, np.float32)
+    for row in range(rows):
+        for column in range(columns):
+            row_xs[column], row_ys[column] = sources[row, column, 0], sources[row, column, 1]
+        for column in range(0, columns, LANES):
+            xs = minimum(maximum((load(row_xs, column) + 0.5) * shrink - 0.5, 0), width - 1)
+            ys = minimum(maximum((load(row_ys, column) + 0.5) * shrink - 0.5, 0), height - 1)
+            store(result, row * columns + column, interpolate(image.pixels, start, width, xs, ys))
+    return result[: rows * columns].reshape(rows, columns)

@@ -1,0 +1,1 @@
+"""Images, datasets, tables and model files."""

@@ -1,0 +1,119 @@
+"""Every form of still image, turned into the upright 8-bit luma that models read."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from facefit.compute.kernel import Array, Bytes, kernel
+from facefit.errors import ImageError
+from facefit.imaging.pyramid import Pyramid
+
+ImageLike = str | os.PathLike[str] | Image.Image | Array
+
+MAX_PIXELS = 160_000_000
+IMAGE_SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .png .webp .avif .tif .tiff .bmp .gif .pgm .ppm .pnm .jp2".split())
+# Pillow reads more, but some of its other readers start outside programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000")
+_WIDE_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+
+
+def read_pyramid(image: ImageLike) -> Pyramid:
+    """The luma pyramid of a file, a Pillow image, or an RGB(A) or gray array."""
+    return Pyramid.of(read_luma(image))
+
+
+def read_luma(image: ImageLike) -> Bytes:
+    """(H, W) full-range luma, weighted as in JPEG. Alpha is ignored."""
+    pixels = _read_pixels(image, "L")
+    if pixels.ndim == 2:
+        return pixels
+    luma = np.empty(pixels.shape[:2], np.uint8)
+    # One layout, read-only or not, so that one compiled kernel serves every caller.
+    colours = np.ascontiguousarray(pixels).reshape(-1)
+    colours.flags.writeable = False
+    _weigh_colours(colours, luma.reshape(-1))
+    return luma
+
+
+def read_picture(image: ImageLike) -> Image.Image:
+    """A new upright RGB picture, to draw on."""
+    return Image.fromarray(_read_pixels(image, "RGB")).convert("RGB")
+
+
+@kernel
+def _weigh_colours(rgb: Bytes, luma: Bytes) -> None:
+    for index in range(len(luma)):
+        red, green, blue = rgb[3 * index], rgb[3 * index + 1], rgb[3 * index + 2]
+        luma[index] = np.uint16(77 * red + 150 * green + 29 * blue + 128) >> 8
+
+
+def _read_pixels(image: ImageLike, wanted_mode: str) -> Bytes:
+    if isinstance(image, np.ndarray):
+        return _from_array(image)
+    if isinstance(image, Image.Image):
+        with _naming_errors(getattr(image, "filename", "") or "image"):
+            _check_size(image.height, image.width)
+            return _from_pillow(ImageOps.exif_transpose(image))
+    if isinstance(image, str | os.PathLike):
+        with _naming_errors(os.fspath(image)), Image.open(Path(image), formats=_FORMATS) as opened:
+            _check_size(opened.height, opened.width)
+            opened.draft(wanted_mode, None)  # A JPEG holds luma as it is: skip its colour.
+            ImageOps.exif_transpose(opened, in_place=True)
+            return _from_pillow(opened)
+    raise ImageError(f"expected a path, a Pillow image or an array, not {type(image).__name__}")
+
+
+@contextmanager
+def _naming_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UnidentifiedImageError as error:
+        raise ImageError(f"{name}: empty, or not an image in a known format") from error
+    except Image.DecompressionBombError as error:
+        raise ImageError(f"{name}: over the limit of {MAX_PIXELS:,} pixels") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise ImageError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _check_size(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise ImageError(f"{width}x{height} is over the limit of {MAX_PIXELS:,} pixels")
+    if height * width == 0:
+        raise ImageError("the image has no pixels")
+
+
+def _from_pillow(image: Image.Image) -> Bytes:
+    if image.mode not in ("L", "LA", "RGB", "RGBA", *_WIDE_MODES):
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    return _from_array(np.asarray(image))
+
+
+def _from_array(array: Array) -> Bytes:
+    if array.ndim == 3 and 1 <= array.shape[2] <= 4:
+        array = array[..., :3] if array.shape[2] >= 3 else array[..., 0]
+    elif array.ndim != 2:
+        raise ImageError(f"expected an (H, W), (H, W, 3) or (H, W, 4) array, not {array.shape}")
+    _check_size(*array.shape[:2])
+    if array.dtype == np.uint8:
+        return array
+    if array.dtype.kind not in "buif":
+        raise ImageError(f"expected an array of numbers, not of {array.dtype}")
+    scaled = np.multiply(array, 255 / _white_level(array), dtype=np.float32)
+    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
+
+
+def _white_level(array: Array) -> float:
+    """Only the values can tell 0..1 from 0..255, or a 12-bit camera's output from a 16-bit one's."""
+    low, high = float(array.min()), float(array.max())
+    if array.dtype.kind == "b":
+        return 1
+    # Resampling leaves floats a little outside their range.
+    levels, slack = ((1, 255, 65535), 0.5) if array.dtype.kind == "f" else ((255, 1023, 4095, 65535), 0)
+    for white in levels:
+        if -slack * white <= low and high <= (1 + slack) * white:
+            return white
+    raise ImageError(f"pixel values run from {low:g} to {high:g}; expected 0..1, 0..255 or 0..65535")

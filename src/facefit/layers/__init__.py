@@ -1,0 +1,1 @@
+"""The few network layers that every model runs on."""

@@ -1,0 +1,1 @@
+"""New training faces from old: other head poses, lighting, sharpness and occlusion."""

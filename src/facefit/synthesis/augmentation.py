@@ -1,0 +1,107 @@
+"""Random changes to how a view looks, which leave its labels true."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.random import Generator
+from scipy import ndimage
+
+from facefit.compute.kernel import Array, Floats, kernel
+from facefit.geometry.placement import Placement
+from facefit.imaging.pyramid import Pyramid, warp
+
+_NOISE = np.random.default_rng(0).standard_normal(1 << 20, np.float32)  # Slicing it beats drawing anew.
+
+
+def random_turn(rng: Generator, scale: float, degrees: float) -> complex:
+    """A factor with normally distributed log scale and angle."""
+    return complex(np.exp(complex(rng.normal(0, scale), np.radians(rng.normal(0, degrees)))))
+
+
+def random_shift(rng: Generator, spread: float) -> complex:
+    return complex(rng.normal(0, spread), rng.normal(0, spread))
+
+
+def jittered(frame: Placement, rng: Generator, shift: float, scale: float, degrees: float) -> Placement:
+    return frame.moved(random_shift(rng, shift), random_turn(rng, scale, degrees))
+
+
+def degrade(view: Floats, rng: Generator, blur: float, strength: float = 1.0) -> Floats:
+    """Change the sharpness, lighting and noise of a 0..255 view. `blur` is the largest sigma in pixels."""
+    if rng.random() < 0.3 * strength:
+        sigma = blur * rng.uniform(0.25, 1) * rng.uniform(0.5, 1, 2)
+        view = ndimage.gaussian_filter(view, sigma, truncate=2.5)
+    view = (view.clip(0, 255) * np.float32(1 / 255)) ** np.float32(np.exp(rng.normal(0, 0.3 * strength)))
+    gain = 255 * np.exp(rng.normal(-0.1, 0.2) * strength)
+    if rng.random() < 0.12 * strength:
+        gain *= rng.uniform(0.15, 0.6)
+    lift = rng.uniform(-0.1, 1) * max(255 - gain, 0) * rng.random()
+    noise = _NOISE[rng.integers(len(_NOISE) - view.size) :]
+    sigma = abs(rng.normal(0, 0.02 * strength)) * gain
+    _relight(view, gain, random_shift(rng, 0.35 * strength), lift, noise, sigma)
+    return view
+
+
+@kernel
+def _relight(view: Floats, gain: float, slope: complex, lift: float, noise: Floats, sigma: float) -> None:
+    rows, columns = view.shape
+    for row in range(rows):
+        for column in range(columns):
+            light = max(1 + slope.real * (column / columns - 0.5) + slope.imag * (row / rows - 0.5), 0.2)
+            value = view[row, column] * gain * light + lift + sigma * noise[row * columns + column]
+            view[row, column] = min(max(value, 0), 255)
+
+
+def occlude(view: Floats, rng: Generator, centre: complex, face_size: float, textures: Sequence[Pyramid]) -> Array:
+    """Paste a blob of some photo, or a plain one, near `centre`. Returns the (H, W) mask of what it hides."""
+    rows, columns = view.shape
+    source = textures[rng.integers(len(textures))]
+    step = random_turn(rng, 0.7, 180) * 60 / face_size
+    middle = complex(rng.uniform(0, source.width), rng.uniform(0, source.height))
+    texture = warp(source, middle, step, 1j * step, rows, columns)
+    if rng.random() < 0.4:
+        texture = rng.uniform(0.02, 0.4) * (texture - texture.mean()) + rng.uniform(0, 255)
+    radius = face_size * rng.uniform(0.1, 0.42)
+    mask = np.zeros(view.shape, np.bool_)
+    axis = radius * random_turn(rng, 0, 180)
+    shape = np.exp(rng.normal(0, 0.45)), rng.random(), rng.uniform(0, 0.25)
+    _paste(view, texture.astype(np.float32), mask, centre, axis, *shape, rng.uniform(0.7, 0.03 * face_size + 0.7))
+    return mask
+
+
+@kernel
+def _paste(
+    view: Floats,
+    texture: Floats,
+    mask: Array,
+    centre: complex,
+    axis: complex,
+    elongation: float,
+    squareness: float,
+    waviness: float,
+    feather: float,
+) -> None:
+    inverse, radius = 1 / axis, abs(axis)
+    for row in range(view.shape[0]):
+        for column in range(view.shape[1]):
+            local = (complex(column, row) - centre) * inverse
+            x, y = local.real / elongation, local.imag * elongation
+            if max(abs(x), abs(y)) < 1.4:
+                distance = squareness * max(abs(x), abs(y)) + (1 - squareness) * np.sqrt(x * x + y * y)
+                distance += waviness * np.sin(4 * x + 7 * squareness) * np.sin(5 * y + 9 * elongation)
+                cover = min(max((1 - distance) * radius / feather + 0.5, 0), 1)
+                view[row, column] += cover * (texture[row, column] - view[row, column])
+                mask[row, column] = cover > 0.5
+
+
+def cut_edge(view: Floats, rng: Generator, centre: complex, size: float) -> None:
+    """Make the photo seem to end near or across a face, on one side or on all four."""
+    whole_frame = rng.random() < 0.3
+    for side in range(4) if whole_frame else [int(rng.integers(4))]:
+        lines = view if side < 2 else view.T
+        middle = centre.imag if side < 2 else centre.real
+        if side % 2:
+            lines, middle = lines[::-1], -middle
+        edge = int(len(lines) / 2 + middle + size * rng.uniform(0.35 if whole_frame else 0.1, 0.65))
+        if 0 < edge < len(lines):
+            lines[edge:] = lines[edge - 1]

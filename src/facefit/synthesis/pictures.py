@@ -1,0 +1,65 @@
+"""One training picture: a subject seen through a window, in hard conditions, with all its labels."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from facefit.compute.kernel import Doubles, Floats
+from facefit.geometry import morphable
+from facefit.geometry.placement import Placement, Points
+from facefit.geometry.schemes import SCHEMES
+from facefit.imaging.pyramid import Pyramid
+from facefit.imaging.window import Window
+from facefit.synthesis.augmentation import cut_edge, degrade, occlude, random_shift
+from facefit.synthesis.head import bundled_head
+from facefit.synthesis.subjects import Subject
+
+
+class Hardship(NamedTuple):
+    """The shares of pictures that are partly covered, and that get other light, blur and noise."""
+
+    occluded: float
+    degraded: float
+
+
+class Picture(NamedTuple):
+    """Positions are pixels from the middle of the view."""
+
+    view: Floats
+    points: Points
+    parameters: Doubles | None
+    uncovered: Doubles
+    """For each point, 0 under a pasted occluder and otherwise 1."""
+    facing: Doubles
+    """For each of iBUG's 68 points, 0 if the head itself hides it and otherwise 1."""
+
+
+def take_picture(
+    subject: Subject, window: Window, side: int, rng: Generator, hardship: Hardship, textures: Sequence[Pyramid]
+) -> Picture:
+    view, points, parameters = subject.render(window, side), window.points(subject.points), subject.parameters
+    facing = np.ones(68)
+    if parameters is not None:
+        head, turned = bundled_head(), subject.turned
+        facing = turned.visibility if turned else head.model.visibility(parameters[morphable.TURN])
+        parameters = morphable.placed(parameters, window.frame.inverse())
+        if window.mirrored:
+            parameters, facing = morphable.mirrored(parameters, head.flip), facing[list(SCHEMES[68].mirror)]
+    if window.mirrored:
+        points = points[list(SCHEMES[len(points)].mirror)]
+
+    (centre, axis), middle = Placement.around(points, 0), (side - 1) / 2 * (1 + 1j)
+    size, uncovered = min(abs(axis), side), np.ones(len(points))
+    if rng.random() < hardship.occluded:
+        pixels = np.rint(points + middle)
+        rows, columns = (part.astype(int).clip(0, side - 1) for part in (pixels.imag, pixels.real))
+        for _ in range(1 + (rng.random() < 0.2)):
+            covered = occlude(view, rng, middle + centre + size * random_shift(rng, 0.3), size, textures)
+            uncovered[covered[rows, columns]] = 0
+    if rng.random() < hardship.degraded:
+        view = degrade(view, rng, blur=size / 38)
+    if rng.random() < 0.06 * hardship.degraded:
+        cut_edge(view, rng, centre, size)
+    return Picture(view, points, parameters, uncovered, facing)

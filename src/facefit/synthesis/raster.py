@@ -1,0 +1,34 @@
+"""Drawing triangles with a depth buffer."""
+
+import math
+
+from facefit.compute.kernel import Array, Doubles, Floats, kernel
+
+
+@kernel
+def rasterise(corners: Doubles, triangles: Array, canvas: Floats) -> None:
+    """Draw into an (H, W, K) canvas whose first channel is depth, keeping what is nearest.
+
+    `corners` is (V, 2 + K): x, y, depth, and any other values to interpolate.
+    """
+    height, width, channels = canvas.shape
+    for triangle in range(len(triangles)):
+        a, b, c = triangles[triangle, 0], triangles[triangle, 1], triangles[triangle, 2]
+        x, y = corners[a, 0], corners[a, 1]
+        bx, by, cx, cy = corners[b, 0] - x, corners[b, 1] - y, corners[c, 0] - x, corners[c, 1] - y
+        area = bx * cy - by * cx
+        if not abs(area) > 1e-9:
+            continue
+        left, right = math.ceil(x + min(0.0, bx, cx) - 1e-6), math.floor(x + max(0.0, bx, cx) + 1e-6)
+        top, bottom = math.ceil(y + min(0.0, by, cy) - 1e-6), math.floor(y + max(0.0, by, cy) + 1e-6)
+        for row in range(max(top, 0), min(bottom + 1, height)):
+            for column in range(max(left, 0), min(right + 1, width)):
+                of_b = ((column - x) * cy - (row - y) * cx) / area
+                of_c = ((row - y) * bx - (column - x) * by) / area
+                of_a = 1 - of_b - of_c
+                if min(of_a, of_b, of_c) < -1e-6:
+                    continue
+                if of_a * corners[a, 2] + of_b * corners[b, 2] + of_c * corners[c, 2] < canvas[row, column, 0]:
+                    for at in range(2, 2 + channels):
+                        value = of_a * corners[a, at] + of_b * corners[b, at] + of_c * corners[c, at]
+                        canvas[row, column, at - 2] = value

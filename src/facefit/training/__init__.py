@@ -1,0 +1,1 @@
+"""One trainer per method. Only the modules of `networks` import PyTorch."""

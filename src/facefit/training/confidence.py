@@ -1,0 +1,39 @@
+"""What confidence means, and the failures that teach it."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+from facefit.geometry.placement import Placement, Points
+from facefit.imaging.pyramid import Pyramid
+from facefit.synthesis.augmentation import random_turn
+from facefit.training.examples import Example
+
+POOR_FIT = 0.06
+"""The mean error, as a share of the face's size, at which a fit is as likely called bad as good."""
+SHARPNESS = 7
+
+
+def chance_of_good_fit(points: Points, truth: Points) -> float:
+    error = np.abs(points - truth).mean() / Placement.around(truth, 0).size
+    return float(special.expit(SHARPNESS * np.log(POOR_FIT / (error + 1e-9))))
+
+
+def astray(start: Placement, rng: Generator) -> Placement:
+    """A start that is on its side or upside down, or far off its face."""
+    if rng.random() < 0.3:
+        return start.moved(0j, np.exp(1j * rng.uniform(1.2, 2 * np.pi - 1.2)))
+    return start.moved(rng.uniform(0.6, 1.5) * random_turn(rng, 0, 180), 0.7 * random_turn(rng, 0.5, 60))
+
+
+def spoiled(example: Example, rng: Generator) -> Example:
+    """The example with a start gone astray, or with noise or a blank in place of its picture."""
+    if rng.random() < 0.85:
+        return replace(example, start=astray(example.start, rng))
+    image = example.image
+    grain = int(2 ** rng.uniform(0, 4))
+    noise = rng.normal(rng.uniform(0, 255), rng.choice([0, 2, 20, 70]), (image.height, image.width))
+    pixels = noise[np.ix_(np.arange(image.height) // grain, np.arange(image.width) // grain)]
+    return replace(example, image=Pyramid.of(pixels.clip(0, 255).astype(np.uint8)), points=example.points + 1e4)

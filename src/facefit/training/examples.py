@@ -1,0 +1,72 @@
+"""An endless stream of altered faces with a start each, for models that warp the image themselves."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from facefit.compute.kernel import Doubles
+from facefit.geometry.fitting import fit_parameters
+from facefit.geometry.morphable import placed
+from facefit.geometry.placement import Placement, Points
+from facefit.imaging.pyramid import Pyramid
+from facefit.imaging.window import Window
+from facefit.synthesis.augmentation import jittered
+from facefit.synthesis.pictures import Hardship, take_picture
+from facefit.synthesis.subjects import PoseRange, Subject
+from facefit.training.faces import TrainingFaces, random_start
+
+_SPAN = 1.9  # The side of a picture, in faces.
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    image: Pyramid
+    points: Points
+    parameters: Doubles
+    uncovered: Doubles
+    facing: Doubles
+    start: Placement
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Nothing is stored: each picture is made, used for a few starts, and dropped."""
+
+    faces: TrainingFaces
+    synthesized_share: float
+    poses: PoseRange
+    hardship: Hardship
+
+    def stream(self, subjects: Sequence[Subject], rng: Generator, starts: int = 3) -> Iterator[Example]:
+        while True:
+            for index in rng.permutation(len(subjects)):
+                yield (example := self.of(subjects[index], rng))
+                for _ in range(starts - 1):
+                    yield self.restarted(example, rng)
+
+    def restarted(self, example: Example, rng: Generator) -> Example:
+        return replace(example, start=random_start(rng, example.points, self.faces.mean_points))
+
+    def of(self, subject: Subject, rng: Generator) -> Example:
+        if rng.random() < self.synthesized_share:
+            subject = subject.posed(rng, self.poses)
+        tight = Placement.around(subject.points, 0)
+        size = min(tight.size, rng.uniform(75, 130))
+        window = Window(Placement(tight.centre, complex(tight.size / size)), rng.random() < 0.5)
+        side = round(_SPAN * size)
+        picture = take_picture(subject, window, side, rng, self.hardship, self.faces.textures)
+        middle = Placement((side - 1) / 2 * (1 + 1j), 1 + 0j)
+        points = middle.to_image(picture.points)
+        if picture.parameters is None:
+            parameters = fit_parameters(self.faces.face_model, points)
+        else:
+            parameters = placed(picture.parameters, middle)
+        if subject.box is not None and rng.random() < 0.6:  # The dataset's own kind of box.
+            centre = middle.centre + complex(window.points(np.array(subject.box.centre)))
+            start = jittered(Placement(centre, subject.box.axis / window.frame.axis), rng, 0.04, 0.06, 8)
+        else:
+            start = random_start(rng, points, self.faces.mean_points)
+        image = Pyramid.of(np.rint(picture.view).astype(np.uint8))
+        return Example(image, points, parameters, picture.uncovered, picture.facing, start)

@@ -1,0 +1,120 @@
+"""Reducing the ICT Face Model to the bundled head: 34 components on a light, closed mesh."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import Delaunay, KDTree
+
+from facefit.compute.kernel import Array, Doubles
+from facefit.geometry.morphable import FULL_TURN, MorphableModel
+from facefit.geometry.rotations import head_rotation
+from facefit.geometry.schemes import IBUG_68
+from facefit.synthesis.head import HeadMesh, depth_behind, empty_canvas, exposure
+from facefit.synthesis.raster import rasterise
+
+COMPONENTS = 34
+
+_TO_CAMERA = np.array([10.0, -10.0, -10.0])  # From ICT's centimetres, y up and z towards the viewer.
+_MIRROR = np.array([-1.0, 1.0, 1.0])
+_TURNS = np.linspace(-FULL_TURN, FULL_TURN, 13)
+_JAW = 17
+# Eyelids move only a few millimetres, so an unweighted PCA would drop the blink.
+_IMPORTANCE = np.array([0.5] * _JAW + [0.8] * 10 + [1.0] * 9 + [2.5] * 12 + [1.0] * 20)
+# The standard deviation of an expression's weight in photos, where it is not the usual one.
+_USUAL_SPREAD = 0.12
+_SPREADS = {"jawOpen": 0.25, "mouthSmile": 0.45, "eyeBlink": 0.4, "mouthUpperUp": 0.25, "mouthLowerDown": 0.25}
+_SPREADS |= {"browDown": 0.25, "browInnerUp": 0.25, "browOuterUp": 0.25, "mouthStretch": 0.2, "mouthPucker": 0.2}
+
+
+def build_head(ict_file: Path) -> HeadMesh:
+    with np.load(ict_file) as ict:
+        landmarks, names = ict["landmarks68"], ict["expression_names"].tolist()
+        neutral, expressions = ict["neutral"] * _TO_CAMERA, ict["expression"] * _TO_CAMERA
+        offsets = np.concatenate([ict["identity"] * _TO_CAMERA, _weighted_expressions(expressions, names)])
+        full_triangles = ict["triangles"]
+    twins = KDTree(neutral).query(neutral * _MIRROR)[1]
+    twins[landmarks] = landmarks[list(IBUG_68.mirror)]
+    basis, flip = _principal_components(offsets, landmarks, twins)
+    is_face = _is_face(neutral)
+    outline = _outline(neutral, landmarks, is_face, twins)
+    needed = np.concatenate([landmarks, np.setdiff1d(outline, landmarks)])
+
+    # With the mouth ajar, no triangle joins one lip's surface to the other's.
+    ajar = neutral + 0.3 * expressions[names.index("jawOpen")]
+    kept, triangles = _remesh(ajar, full_triangles, is_face, needed)
+    renumbered = np.zeros(len(neutral), np.int16)
+    renumbered[kept] = np.arange(len(kept))
+    mean, outline = neutral[kept] - neutral[landmarks].mean(0), renumbered[outline]
+    turned = [mean @ head_rotation(0.0, turn, 0.0).T for turn in _TURNS]
+    exposed = [exposure(each, triangles, each[row]) for each, row in zip(turned, outline, strict=True)]
+    model = MorphableModel(
+        mean.astype(np.float32), basis[:, kept].astype(np.float16), outline, np.array(exposed, np.float32)
+    )
+    return HeadMesh(model, triangles, flip)
+
+
+def _weighted_expressions(expressions: Doubles, names: list[str]) -> Doubles:
+    """Offsets of one standard deviation each. Both sides of a face mostly move together."""
+    offsets = []
+    for name, offset in zip(names, expressions, strict=True):
+        stem, _, side = name.partition("_")
+        spread = _SPREADS.get(stem, _USUAL_SPREAD)
+        if side:
+            other = expressions[names.index(f"{stem}_{'R' if side == 'L' else 'L'}")]
+            offset = offset + other if side == "L" else 0.35 * (offset - other)
+        offsets.append(spread * offset)
+    return np.array(offsets)
+
+
+def _principal_components(offsets: Doubles, landmarks: Array, twins: Array) -> tuple[Doubles, Array]:
+    """The landmarks' main modes, carried to every vertex. Each is symmetric or antisymmetric."""
+    modes = []
+    for flip in (1, -1):
+        part = (offsets + flip * offsets[:, twins] * _MIRROR) / 2
+        weighted = (part[:, landmarks] * _IMPORTANCE[:, None]).reshape(len(part), -1)
+        mixes, energies, _ = np.linalg.svd(weighted, full_matrices=False)
+        for mix, energy in zip(mixes.T[:COMPONENTS], energies, strict=False):
+            modes.append((energy, flip, np.tensordot(mix * np.sign(mix[np.abs(mix).argmax()]), part, 1)))
+    _, flips, basis = zip(*sorted(modes, key=lambda mode: -mode[0])[:COMPONENTS], strict=True)
+    return np.array(basis), np.array(flips, np.int8)
+
+
+def _is_face(neutral: Doubles) -> Array:
+    """In front of the ears and above the neck: what a photo of a face shows."""
+    heights = (-124, -90, -40, 0, 24, 45, 60, 73, 86)
+    backs = (-42, -40, -35, -39, -45, -52, -59, -66, -80)
+    return np.asarray(neutral[:, 2] < np.interp(neutral[:, 1], heights, backs, left=-np.inf, right=-np.inf))
+
+
+def _outline(neutral: Doubles, landmarks: Array, is_face: Array, twins: Array) -> Array:
+    """At each turn, the far jaw's landmarks go to the outermost cheek vertex at their own height."""
+    outline = np.tile(landmarks, (len(_TURNS), 1))
+    x, y, z = neutral.T
+    for point in range(_JAW // 2):
+        own_x, own_y, own_z = neutral[landmarks[point]]
+        clear_of_nose_and_lips = x < max(0.5 * own_x, -38)
+        cheek = np.flatnonzero(is_face & clear_of_nose_and_lips & (np.abs(y - own_y) < 3) & (z <= own_z))
+        for knot in np.flatnonzero(_TURNS > 0.01):
+            leftmost = cheek[np.argmin(neutral[cheek] @ head_rotation(0.0, _TURNS[knot], 0.0)[0])]
+            outline[knot, point], outline[-1 - knot, _JAW - 1 - point] = leftmost, twins[leftmost]
+    return outline
+
+
+def _remesh(vertices: Doubles, triangles: Array, is_face: Array, needed: Array) -> tuple[Array, Array]:
+    """Evenly spread vertices of the outer surface, joined as seen from the middle of the head."""
+    x, y, z = vertices.T
+    radius = np.linalg.norm(vertices, axis=1)
+    # A stereographic map, which keeps triangles well shaped.
+    unwrapped = np.column_stack([400 + 300 * x / (radius - z), 400 + 300 * y / (radius - z), -radius])
+    canvas = empty_canvas(800, 800)
+    rasterise(unwrapped, triangles[is_face[triangles].any(1)], canvas)
+    outer = np.flatnonzero(is_face & (depth_behind(canvas[..., 0], unwrapped) < 0.3))
+    kept = list(needed)
+    for vertex in outer[np.argsort(z[outer], kind="stable")]:
+        spacing = 3.0 if abs(x[vertex]) < 28 and y[vertex] > -45 else 6.0
+        if np.linalg.norm(vertices[kept] - vertices[vertex], axis=1).min() > spacing:
+            kept.append(vertex)
+    joined = Delaunay(unwrapped[kept, :2]).simplices
+    corners = vertices[kept][joined]
+    short = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(1) < 25
+    return np.array(kept), joined[short].astype(np.int32)

@@ -1,0 +1,53 @@
+"""MobileNetV2 up to its 160-channel stage, as facefit layers, with its ImageNet weights."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from facefit.compute.lanes import padded
+from facefit.layers.design import Layer, conv, depthwise
+from facefit.training.networks.twin import Twin
+
+HUB_NAME = "timm/mobilenetv2_100.ra_in1k"
+_STAGES = ((24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2))  # Channels, blocks, first stride.
+
+
+def _named_layers() -> Iterator[tuple[Layer, str, str]]:
+    """Each layer, with the names of its convolution and its normalisation in the published weights."""
+    yield conv(32, 2), "conv_stem", "bn1"
+    yield depthwise(32), "blocks.0.0.conv_dw", "blocks.0.0.bn1"
+    yield Layer(16, relu=False), "blocks.0.0.conv_pw", "blocks.0.0.bn2"
+    width = 16
+    for stage, (channels, blocks, stride) in enumerate(_STAGES, 1):
+        for block in range(blocks):
+            name = f"blocks.{stage}.{block}"
+            yield Layer(6 * width), f"{name}.conv_pw", f"{name}.bn1"
+            yield depthwise(6 * width, 1 if block else stride), f"{name}.conv_dw", f"{name}.bn2"
+            yield Layer(padded(channels), relu=False, add=-3 if block else None), f"{name}.conv_pwl", f"{name}.bn3"
+            width = channels
+
+
+LAYERS = [layer for layer, _, _ in _named_layers()]
+STRIDE_4, STRIDE_8, STRIDE_16, STRIDE_32 = 9, 18, 39, 48
+"""The last map at each resolution."""
+
+
+def download_weights() -> Path:
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(HUB_NAME, "model.safetensors"))
+
+
+@torch.no_grad()
+def load_weights(twin: Twin, file: Path) -> None:
+    """Start a twin whose first layers are `LAYERS` from the published weights."""
+    published, own = load_file(file), twin.state_dict()
+    published["conv_stem.weight"] = published["conv_stem.weight"].sum(1, keepdim=True)  # Colour to luma.
+    for index, (_, convolution, norm) in enumerate(_named_layers()):
+        weight, target = published[f"{convolution}.weight"], own[f"convolutions.{index}.weight"]
+        target[:, weight.shape[1] :] = 0  # Channels added to fill a vector start with no effect.
+        target[: len(weight), : weight.shape[1]] = weight
+        for part in ("weight", "bias", "running_mean", "running_var"):
+            own[f"norms.{index}.{part}"][: len(weight)] = published[f"{norm}.{part}"]

@@ -1,0 +1,48 @@
+"""The photos that the detector learns from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from facefit.compute.kernel import Array
+from facefit.geometry.placement import Points
+from facefit.geometry.schemes import SCHEMES, mean_shape, tight_placement
+from facefit.imaging.pyramid import Pyramid
+from facefit.io.datasets import LabelledFace, Scene
+from facefit.io.images import read_pyramid
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """An image with the placements of its faces."""
+
+    image: Pyramid
+    centres: Points
+    axes: Points
+    ignored: Array
+    from_landmarks: bool = False
+    """If so, its one face's placement and roll are exact, but other faces may be unlabelled."""
+
+    @classmethod
+    def of_scene(cls, scene: Scene) -> "Photo":
+        x0, y0, x1, y1 = scene.boxes.T
+        y0 = y0 + 0.22 * (y1 - y0)  # These boxes take in the forehead; landmarks end at the brows.
+        centres, sizes = (x0 + x1 + 1j * (y0 + y1)) / 2, (x1 - x0 + y1 - y0) / 2
+        return cls(read_pyramid(scene.image), centres, sizes + 0j, scene.ignored)
+
+    def known_background(self, points: Points, sizes: Array) -> Array:
+        """Where it is certain that no unlabelled face of these sizes is centred."""
+        if not self.from_landmarks:
+            return np.ones(points.shape, np.bool_)
+        return np.asarray(np.abs(points - self.centres[0]) < 0.6 * abs(self.axes[0]) + 0.2 * sizes)
+
+
+def landmark_photos(faces: Sequence[LabelledFace]) -> list[Photo]:
+    shapes = np.array([face.points[list(SCHEMES[len(face.points)].ibug68)] for face in faces])
+    reference = mean_shape(shapes)
+    placements = [tight_placement(reference, shape) for shape in shapes]
+    return [
+        Photo(read_pyramid(face.image), np.array([centre]), np.array([axis]), np.array([False]), True)
+        for face, (centre, axis) in zip(faces, placements, strict=True)
+    ]

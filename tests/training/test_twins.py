@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from facefit.layers.design import Layer, conv, depthwise, separable  # noqa: E402
+from facefit.training.networks import shortcuts  # noqa: E402
+from facefit.training.networks.twin import Twin  # noqa: E402
+
+
+def gradients(function, *inputs):
+    inputs = [each.detach().requires_grad_() for each in inputs]
+    result = function(*inputs).float()
+    pattern = torch.randn(result.shape, generator=torch.Generator().manual_seed(1))
+    return [result, *(each.float() for each in torch.autograd.grad((result * pattern).sum(), inputs))]
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("side", [7, 8])
+def test_depthwise_matches_the_stock_operation(stride, side):
+    torch.manual_seed(0)
+    inputs = torch.randn(2, 16, side, side), torch.randn(16, 1, 3, 3)
+    ours = gradients(lambda maps, weights: shortcuts.depthwise(maps, weights, stride), *inputs)
+    stock = gradients(lambda maps, weights: torch.conv2d(maps, weights, None, stride, 1, groups=16), *inputs)
+    torch.testing.assert_close(ours, stock, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("relu", [False, True])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.08)])
+def test_normalise_matches_the_stock_operation(relu, dtype, tolerance):
+    torch.manual_seed(0)
+    norm = torch.nn.BatchNorm2d(32)
+    torch.nn.init.normal_(norm.weight), torch.nn.init.normal_(norm.bias)
+    maps = (1 + 2 * torch.randn(3, 32, 5, 6)).to(dtype)
+    results = []
+    for function in (shortcuts.normalise, lambda *_: norm(maps.float()).clamp(min=0 if relu else -1e9)):
+        maps = maps.detach().requires_grad_()
+        result = function(maps, norm, relu).float()
+        pattern = torch.randn(result.shape, generator=torch.Generator().manual_seed(1))
+        results.append([result, *torch.autograd.grad((result * pattern).sum(), [maps, norm.weight, norm.bias])])
+    torch.testing.assert_close(*results, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize("shape", [(1, 16, 24, 1), (5, 8, 8, 1)])
+def test_the_runtime_matches_its_twin(shape):
+    torch.manual_seed(0)
+    layers = [Layer(16, size=4, stride=2, border=1), conv(32, add=None), *separable(32), depthwise(32, 2)]
+    layers += [Layer(32, source=2, add=-1), Layer(48, size=3, relu=False)]
+    twin = Twin(layers, outputs=(5, -1))
+    for _ in range(20):  # Gives the normalisations statistics worth folding.
+        twin(1 + 2 * torch.randn(shape))
+    images = torch.randn(shape)
+    for ours, theirs in zip(twin.eval().export()(images.numpy()), twin(images), strict=True):
+        np.testing.assert_allclose(ours, theirs.detach().numpy(), atol=0.01)
