@@ -1,12 +1,17 @@
 """What every alignment method answers."""
 
+import cmath
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from facefit.compute.kernel import Doubles
-from facefit.geometry.morphable import MorphableModel
 from facefit.geometry.placement import Placement, Points
+from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid
+
+_SURE = 0.5
+_RESTARTS = (cmath.rect(0.82, 0), cmath.rect(0.95, 0.5), cmath.rect(0.95, -0.5))
 
 
 class Fit(NamedTuple):
@@ -23,14 +28,23 @@ class Aligner(Protocol):
     """An immutable model, safe to share between threads."""
 
     @property
-    def face_model(self) -> MorphableModel:
-        """The 3D model whose landmarks match the method's."""
+    def shape(self) -> ShapeModel: ...
 
     def fit_box(self, image: Pyramid, start: Placement) -> Fit:
         """Fit from a rough box, which may be turned."""
 
     def fit_shape(self, image: Pyramid, start: Fit) -> Fit:
         """Fit from landmarks that are nearly right."""
+
+
+def best_of_restarts(fit_from: Callable[[Placement], Fit], start: Placement) -> Fit:
+    """Fit from a box. While that is doubtful, try it tighter and turned each way, and keep the surest."""
+    best = fit_from(start)
+    for stretch in _RESTARTS:
+        if best.confidence > _SURE:
+            break
+        best = max(best, fit_from(start.moved(0j, stretch)), key=lambda fit: fit.confidence)
+    return best
 
 
 def probability(logit: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from facefit.compute.kernel import Doubles, Floats, kernel
 from facefit.geometry.fitting import dot
-from facefit.geometry.morphable import SCALE_X, project, placed
+from facefit.geometry.morphable import SCALE_X, placed, project
 from facefit.geometry.placement import Placement, Points
 
 _DAMPING = 4.0  # Square millimetres. Keeps the step small in parameters that the points say little about.
@@ -31,10 +31,9 @@ def state_of(points: Points, parameters: Doubles, frame: Placement) -> Floats:
 
 @kernel
 def advance(
-    state: Floats, update: Floats, frame: Placement, table: Floats, parameter_rate: float, point_rate: float
+    state: Floats, update: Floats, count: int, frame: Placement, table: Floats, parameter_rate: float, point_rate: float
 ) -> tuple[Points, Doubles]:
-    """Add the regressors' update to a state, couple its two parts, and return them in image pixels."""
-    count = table.shape[3]
+    """Add the regressors' update to a state of `count` points, couple its two parts, and return them in image pixels."""
     points, parameters = np.empty(count, np.complex128), np.empty(len(state) - 2 * count)
     for index in range(count):
         local = complex(state[2 * index] + update[2 * index], state[2 * index + 1] + update[2 * index + 1])

@@ -7,17 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facefit.alignment.aligner import Fit, probability
+from facefit.alignment.aligner import Fit, best_of_restarts, probability
 from facefit.alignment.coupling import advance, state_of
 from facefit.alignment.sift import describe, orientation_integral
 from facefit.compute.kernel import Doubles, Floats
-from facefit.geometry.fitting import fit_parameters
-from facefit.geometry.morphable import MorphableModel, placed
-from facefit.geometry.placement import Placement, Points, align
+from facefit.geometry.placement import Placement, Points
+from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid
 from facefit.layers.dense import Dense
 
-_GRID = (np.array([-0.4, 0, 0.4]) + 1j * np.array([[-0.4], [0], [0.4]])).ravel()
+_GRID = (np.linspace(-0.45, 0.45, 4) + 1j * np.linspace(-0.45, 0.45, 4)[:, None]).ravel()
 _STAGES_FROM_A_SHAPE = 4
 
 
@@ -88,29 +87,21 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LinearCascade:
-    mean_points: Points
-    mean_parameters: Doubles
-    """Empty in a cascade without Q."""
-    face_model: MorphableModel
+    shape: ShapeModel
     locators: tuple[Locator, ...] = ()
     stages: tuple[Stage, ...] = ()
     judge: Dense | None = None
     """The log odds of a good fit, from the last stage's evidence."""
 
     def __post_init__(self) -> None:
-        model, state = self.face_model, 2 * len(self.mean_points) + len(self.mean_parameters)
-        fits = len(self.mean_points) == model.landmark_count and len(self.mean_parameters) in (0, model.parameter_count)
-        if not fits or any(stage.regressors.biases.size < state for stage in self.stages):
+        if any(stage.regressors.biases.size < self.shape.state_size for stage in self.stages):
             raise ValueError("the cascade's parts do not match")
 
     def fit_box(self, image: Pyramid, start: Placement) -> Fit:
-        return self._finish(self.run(image, self.start(image, start), self.stages))
+        return best_of_restarts(lambda box: self._finish(self.run(image, self.start(image, box), self.stages)), start)
 
     def fit_shape(self, image: Pyramid, start: Fit) -> Fit:
-        parameters = self.mean_parameters
-        if len(parameters):
-            known = start.parameters
-            parameters = fit_parameters(self.face_model, start.points) if known is None else known
+        parameters = self.shape.parameters_for(start.points, start.parameters)
         return self._finish(self.run(image, Step(start.points, parameters), self.stages[-_STAGES_FROM_A_SHAPE:]))
 
     def trace(self, image: Pyramid, start: Placement) -> Iterator[Step]:
@@ -126,15 +117,13 @@ class LinearCascade:
 
     def start(self, image: Pyramid, frame: Placement) -> Step:
         """The mean face, laid on the located box."""
-        frame = self.locate(image, frame)
-        parameters = placed(self.mean_parameters, frame) if len(self.mean_parameters) else self.mean_parameters
-        return Step(frame.to_image(self.mean_points), parameters)
+        return Step(*self.shape.mean_face(self.locate(image, frame)))
 
     def observe(self, image: Pyramid, step: Step, sampling: Sampling) -> tuple[Gradients, Floats, Floats]:
         """The view, the descriptors at the current points, and the current state."""
         gradients = step.gradients
         if sampling.face_size or gradients is None:
-            gradients = sampling.gradients(image, align(self.mean_points, step.points))
+            gradients = sampling.gradients(image, self.shape.frame_of(step.points))
         descriptors = describe(*gradients, step.points, sampling.cell)
         return gradients, descriptors, state_of(step.points, step.parameters, gradients.frame)
 
@@ -144,7 +133,7 @@ class LinearCascade:
             inputs = np.concatenate((stage.reduction(descriptors), state))
             update = stage.regressors(inputs)
             rates = stage.parameter_rate, stage.point_rate
-            moved = advance(state, update, gradients.frame, self.face_model.table, *rates)
+            moved = advance(state, update, self.shape.count, gradients.frame, self.shape.table, *rates)
             step = Step(*moved, gradients, (inputs, update))
         return step
 

@@ -16,7 +16,7 @@ LENGTH = CELLS * CELLS * ORIENTATIONS
 # 1 on the bin's own direction and falls to 0 at theirs, with no angle ever computed.
 _BINS = 2 * np.pi * np.arange(ORIENTATIONS) / ORIENTATIONS
 _NEIGHBOURS = np.array([f(_BINS + side * np.pi / 4) for side in (-1, 1) for f in (np.cos, np.sin)], np.float32)
-_FLAT_SHARE = 0.25  # Of the view's mean contrast, added to each descriptor's so that noise is not blown up.
+_FLAT_SHARE = 0.1  # Of the view's mean contrast, added to each descriptor's so that noise is not blown up.
 
 
 @kernel

@@ -1,6 +1,9 @@
 """Finding faces: proposals at every octave, then a closer, upright look at each."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +23,7 @@ VIEW, VIEW_FACE = 40, 22
 
 _PROPOSAL_LOGIT = -1.5
 _SECOND_LOOK_LOGIT = -2.0
+_OVERLAP = 24  # Between areas, in the proposal network's pixels.
 _BATCH = 64  # Views refined at once, which bounds memory in a crowd.
 
 
@@ -67,21 +71,45 @@ def proposal_input(view: Floats) -> Floats:
     return view
 
 
-def propose(network: Network, image: Pyramid, min_face: float, least_logit: float = _PROPOSAL_LOGIT) -> Candidates:
-    """Slide the proposal network over the image at every octave from `min_face` up."""
-    found = []
-    step = min_face / SMALLEST_PROPOSAL
-    middle = complex(image.width - 1, image.height - 1) / 2
+class Area(NamedTuple):
+    """A part of the image at one octave, which the proposal network reads in one go."""
+
+    centre: complex
+    step: float
+    rows: int
+    columns: int
+
+
+def search_areas(image: Pyramid, min_face: float, longest_side: int = 640) -> list[Area]:
+    """Overlapping areas that cover the image at every octave from `min_face` up."""
+
+    def split(length: int, step: float) -> list[tuple[float, int]]:
+        count = max(math.ceil((length / step - _OVERLAP) / (longest_side - _OVERLAP)), 1)
+        side = math.ceil((length / step + (count - 1) * _OVERLAP) / count / 8) * 8
+        spacing = (length - side * step) / max(count - 1, 1)
+        return [((length - 1) / 2 + (index - (count - 1) / 2) * spacing, side) for index in range(count)]
+
+    areas, step = [], min_face / SMALLEST_PROPOSAL
     while True:
-        rows, columns = (-int(-side / step // 8) * 8 for side in (image.height, image.width))
-        view = warp(image, middle, complex(step), 1j * step, rows, columns)
+        for (y, rows), (x, columns) in product(split(image.height, step), split(image.width, step)):
+            areas.append(Area(complex(x, y), step, rows, columns))
+        if min(image.height, image.width) / step < PROPOSAL_SIZES[-1]:
+            return areas
+        step *= 2
+
+
+def propose(
+    network: Network, image: Pyramid, areas: Sequence[Area], least_logit: float = _PROPOSAL_LOGIT
+) -> Candidates:
+    """Slide the proposal network over some areas."""
+    found = []
+    for centre, step, rows, columns in areas:
+        view = warp(image, centre, complex(step), 1j * step, rows, columns)
         outputs = network(proposal_input(view)[None, :, :, None])
-        corner = middle - step * complex(columns, rows) / 2
+        corner = centre - step * complex(columns, rows) / 2
         for output, stride, size in zip(outputs, PROPOSAL_STRIDES, PROPOSAL_SIZES, strict=True):
             found.append(_read_cells(output[0], corner, step * stride, step * size, least_logit))
-        if min(image.height, image.width) / step < PROPOSAL_SIZES[-1]:
-            return Candidates(*map(np.concatenate, zip(*found, strict=True))).distinct(least_logit, 0.3)
-        step *= 2
+    return Candidates(*map(np.concatenate, zip(*found, strict=True))).distinct(least_logit, 0.3)
 
 
 @kernel
@@ -122,8 +150,19 @@ class Detector:
 
     def __call__(self, image: Pyramid, min_face: float) -> list[Detection]:
         """Possible faces from about `min_face` pixels up, best first, down to doubtful ones."""
-        first_look = refine(self.refiner, image, propose(self.proposer, image, min_face))
-        first_look = first_look.distinct(_SECOND_LOOK_LOGIT, 0.3)
+        return self.examine(image, propose(self.proposer, image, search_areas(image, min_face)))
+
+    def look_near(self, image: Pyramid, expected: Placement) -> list[Detection]:
+        """The nearest face within about a face's width of where one is expected, if there is any."""
+        around = propose(self.proposer, image, [Area(expected.centre, expected.size / 34, 88, 88)]).take(slice(2))
+        own = Candidates(np.array([expected.centre]), np.array([expected.axis]), np.zeros(1))
+        found = self.examine(image, Candidates(*map(np.concatenate, zip(own, around, strict=True))))
+        return sorted(found, key=lambda each: abs(each.placement.centre - expected.centre))[:1]
+
+    def examine(self, image: Pyramid, candidates: Candidates) -> list[Detection]:
+        if not len(candidates.centres):
+            return []
+        first_look = refine(self.refiner, image, candidates).distinct(_SECOND_LOOK_LOGIT, 0.3)
         second_look = refine(self.refiner, image, first_look)
         # A false find seldom survives being centred and turned upright.
         logits = (first_look.logits + second_look.logits) / 2

@@ -6,20 +6,35 @@ import numpy as np
 
 from facefit.compute.kernel import Array, Doubles
 from facefit.geometry.placement import Points
-from facefit.geometry.schemes import SCHEMES
+from facefit.geometry.schemes import IBUG_68, Scheme
 
 
-def error_by_pupils(points: Points, truth: Points) -> Doubles:
+def error_by_pupils(points: Points, truth: Points, scheme: Scheme = IBUG_68) -> Doubles:
     """The mean error of (..., points) shapes, in percent of the distance between the eyes' centres."""
-    scheme = SCHEMES[truth.shape[-1]]
-    distance = truth[..., scheme.left_eye].mean(-1) - truth[..., scheme.right_eye].mean(-1)
-    return np.asarray(100 * np.abs(points - truth).mean(-1) / np.abs(distance))
+    return _error(points, truth, truth[..., scheme.left_eye].mean(-1) - truth[..., scheme.right_eye].mean(-1))
 
 
-def error_by_outer_eyes(points: Points, truth: Points) -> Doubles:
+def error_by_outer_eyes(points: Points, truth: Points, scheme: Scheme = IBUG_68) -> Doubles:
     """The mean error of (..., points) shapes, in percent of the distance between the outer eye corners."""
-    right, left = SCHEMES[truth.shape[-1]].outer_eye_corners
-    return np.asarray(100 * np.abs(points - truth).mean(-1) / np.abs(truth[..., left] - truth[..., right]))
+    right, left = scheme.outer_eye_corners
+    return _error(points, truth, truth[..., left] - truth[..., right])
+
+
+def error_by_box(points: Points, truth: Points, scheme: Scheme = IBUG_68) -> Doubles:
+    """The mean error of (..., points) shapes, in percent of the geometric mean of the true box's sides."""
+    width, height = (np.nanmax(part, axis=-1) - np.nanmin(part, axis=-1) for part in (truth.real, truth.imag))
+    return _error(points, truth, np.sqrt(width * height))
+
+
+def _error(points: Points, truth: Points, normaliser: Array) -> Doubles:
+    """Over the labelled points. NaN for a face whose normaliser needs one that is not."""
+    return np.asarray(100 * known_mean(np.abs(points - truth)) / np.abs(normaliser))
+
+
+def known_mean(values: Array) -> Doubles:
+    """The mean along the last axis of what is not NaN; NaN if all is."""
+    count = np.count_nonzero(~np.isnan(values), axis=-1)
+    return np.asarray(np.nansum(values, axis=-1) / np.where(count, count, np.nan))
 
 
 def angle_errors(angles: Array, truth: Array) -> Doubles:

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from facefit.compute.kernel import Doubles, Floats, helper, kernel
 from facefit.geometry import morphable
 from facefit.geometry.morphable import RIGID, SCALE_X, SCALE_Y, TURN, MorphableModel, project
-from facefit.geometry.placement import Points, align
+from facefit.geometry.placement import Points, align, as_xy
 
 LABEL_NOISE = np.array([3.8] * 17 + [2.3] * 10 + [1.5] * 9 + [1.0] * 12 + [1.2] * 20)
 """How far each iBUG landmark is expected to lie from the model's, in millimetres."""
@@ -18,24 +19,65 @@ ASPECT_SPREAD = 0.005
 """Of the log ratio of the two scales. Left free, it would stand in for both turn and nod."""
 
 
+class ShapePrior(NamedTuple):
+    """What is expected of a face's deformations."""
+
+    mean: Doubles
+    precision: Doubles
+
+    @classmethod
+    def anyone(cls, components: int) -> "ShapePrior":
+        return cls(np.zeros(components), np.ones(components))
+
+
+def refit(
+    model: MorphableModel,
+    start: Doubles,
+    points: Points,
+    *,
+    focal: float = math.inf,
+    prior: ShapePrior | None = None,
+    steps: int = 2,
+) -> Doubles:
+    """The likeliest parameters near `start`. With a focal length, the camera must be aimed at the face."""
+    prior = prior or ShapePrior.anyone(len(model.basis))
+    return _gauss_newton(model.table, start, points, prior.mean, prior.precision, focal, steps)
+
+
 def fit_parameters(model: MorphableModel, points: Points) -> Doubles:
-    """The likeliest weak-perspective parameters for 68 landmarks."""
+    """The likeliest weak-perspective parameters for 68 landmarks, of which some may be NaN."""
     starts = np.zeros((3, model.parameter_count))
     starts[:, TURN] = -0.8, 0, 0.8
     fits = [morphable.placed(start, align(model.project(start), points)) for start in starts]
-    nearest = min(fits, key=lambda start: np.abs(model.project(start) - points).sum())
-    return improve_fit(model.table, nearest, points, LABEL_NOISE, math.inf, 8)
+    nearest = min(fits, key=lambda start: _misfit(model.table, start, points))
+    return refit(model, nearest, points, steps=8)
 
 
 def misfit(model: MorphableModel, parameters: Doubles, points: Points) -> float:
     """The root mean square gap between points and projection, in units of the expected label noise."""
-    gaps = np.abs(model.project(parameters) - points) / (morphable.scale_of(parameters) * LABEL_NOISE)
-    return float(np.sqrt(np.mean(gaps**2)))
+    return _misfit(model.table, parameters, points) / morphable.scale_of(parameters)
 
 
 @kernel
-def improve_fit(table: Floats, start: Doubles, points: Points, noise: Doubles, focal: float, steps: int) -> Doubles:
-    """Gauss-Newton steps on the gaps to `points` and the priors. An infinite `focal` is weak perspective."""
+def _misfit(table: Floats, parameters: Doubles, points: Points) -> float:
+    projected, squares, known = project(table, parameters, 0.0)[0], 1e-9, 0
+    for index in range(len(points)):
+        gap = points[index] - projected[index]
+        if gap == gap:
+            squares, known = squares + (gap.real**2 + gap.imag**2) / LABEL_NOISE[index] ** 2, known + 1
+    return math.sqrt(squares / known)
+
+
+@kernel
+def _gauss_newton(
+    table: Floats,
+    start: Doubles,
+    points: Points,
+    prior_mean: Doubles,
+    prior_precision: Doubles,
+    focal: float,
+    steps: int,
+) -> Doubles:
     parameters, size, count = start.copy(), len(start), len(points)
     normal, gradient = np.empty((size, size)), np.empty(size)
     weights, gaps = np.empty(2 * count, np.float32), np.empty(2 * count, np.float32)
@@ -46,8 +88,9 @@ def improve_fit(table: Floats, start: Doubles, points: Points, noise: Doubles, f
         rates = jacobian.reshape(size, 2 * count)
         for index in range(count):
             gap = points[index] - projected[index]
-            gaps[index], gaps[count + index] = gap.real, gap.imag
-            weights[index] = weights[count + index] = (scale * noise[index]) ** -2
+            is_known = gap == gap
+            gaps[index], gaps[count + index] = (gap.real, gap.imag) if is_known else (0.0, 0.0)
+            weights[index] = weights[count + index] = is_known / (scale * LABEL_NOISE[index]) ** 2
         for row in range(size):
             for at in range(2 * count):
                 weighted[at] = weights[at] * rates[row, at]
@@ -56,8 +99,8 @@ def improve_fit(table: Floats, start: Doubles, points: Points, noise: Doubles, f
                 normal[row, column] = dot(weighted, rates[column])
             normal[row, row] *= 1.0001  # Keeps a degenerate shape solvable.
         for row in range(RIGID, size):
-            normal[row, row] += 1
-            gradient[row] -= parameters[row]
+            normal[row, row] += prior_precision[row - RIGID]
+            gradient[row] -= prior_precision[row - RIGID] * (parameters[row] - prior_mean[row - RIGID])
         stiffness, aspect = ASPECT_SPREAD**-2, parameters[SCALE_X] - parameters[SCALE_Y]
         normal[SCALE_X, SCALE_X] += stiffness
         normal[SCALE_Y, SCALE_Y] += stiffness
@@ -113,8 +156,9 @@ def adapt_to_labels(model: MorphableModel, shapes: Points, mirror: tuple[int, ..
                 continue
             gaps = (points - model.project(parameters)) / morphable.scale_of(parameters)
             seen = morphable.rotation_of(parameters)[:2, :2]
-            normal += seen.T @ seen
-            pull += np.column_stack([gaps.real, gaps.imag]) @ seen
+            known = ~np.isnan(gaps)
+            normal[known] += seen.T @ seen
+            pull[known] += as_xy(gaps[known]) @ seen
         moves = np.linalg.solve(normal, pull[..., None])[..., 0]
         moves = (moves + moves[list(mirror)] * (-1, 1)) / 2
         mean = model.mean.astype(np.float32)

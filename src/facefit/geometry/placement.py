@@ -71,17 +71,20 @@ class Placement(NamedTuple):
 
 @kernel
 def align(reference: Points, points: Points) -> Placement:
-    """The placement that lays a reference shape over `points`.
+    """The placement that lays a reference shape over `points`, passing over any that are NaN.
 
     Turn and position are the least-squares ones. The scale matches the two shapes' spreads, which
     unlike the least-squares scale does not shrink as a head turns away from the reference.
     """
-    reference_centre, centre = 0j, 0j
+    reference_centre, centre, known = 0j, 0j, 1e-12
     for index in range(len(points)):
-        reference_centre += reference[index] * (1 / len(points))
-        centre += points[index] * (1 / len(points))
+        if points[index] == points[index]:
+            reference_centre, centre, known = reference_centre + reference[index], centre + points[index], known + 1
+    reference_centre, centre = reference_centre * (1 / known), centre * (1 / known)
     product, reference_spread, spread = 1e-12 + 0j, 1e-12, 1e-12
     for index in range(len(points)):
+        if points[index] != points[index]:
+            continue
         source, target = reference[index] - reference_centre, points[index] - centre
         product += target * source.conjugate()
         reference_spread += source.real**2 + source.imag**2

@@ -1,25 +1,51 @@
 """Landmark schemes as data: what the points of a labelling convention mean."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from facefit.geometry.placement import Placement, Points, align
+from facefit.geometry.placement import Points
+
+LEAST_CORRESPONDENCES = 5
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """Left and right are the subject's."""
+    """Every field but the count may be empty. Left and right are the subject's."""
 
-    mirror: tuple[int, ...]
+    points: int
+    mirror: tuple[int, ...] = ()
     """For each point, the one that takes its place in a mirror."""
-    right_eye: tuple[int, ...]
-    left_eye: tuple[int, ...]
-    outer_eye_corners: tuple[int, ...]
-    ibug68: tuple[int, ...]
-    """The points nearest in meaning to iBUG's 68."""
-    contours: tuple[tuple[int, ...], ...]
+    right_eye: tuple[int, ...] = ()
+    left_eye: tuple[int, ...] = ()
+    outer_eye_corners: tuple[int, ...] = ()
+    ibug68: tuple[int, ...] = ()
+    """The 3D correspondences: for each of iBUG's 68 points, the one that means the same, or -1."""
+    contours: tuple[tuple[int, ...], ...] = ()
     """Runs of points that follow one line of the face."""
+
+    def __post_init__(self) -> None:
+        matched = [index for index in self.ibug68 if index != -1]
+        named = [*self.mirror, *self.right_eye, *self.left_eye, *self.outer_eye_corners, *matched]
+        if any(not 0 <= index < self.points for run in (named, *self.contours) for index in run):
+            raise ValueError(f"points are numbered from 0 to {self.points - 1}")
+        if self.mirror and (
+            len(self.mirror) != self.points or any(self.mirror[twin] != index for index, twin in enumerate(self.mirror))
+        ):
+            raise ValueError("mirror must give every point its twin, and each twin that point")
+        if len(self.outer_eye_corners) not in (0, 2) or bool(self.left_eye) != bool(self.right_eye):
+            raise ValueError("give both eyes or neither")
+        if self.ibug68 and (len(self.ibug68) != 68 or len(set(matched)) < LEAST_CORRESPONDENCES):
+            raise ValueError(f"ibug68 needs 68 entries, of which at least {LEAST_CORRESPONDENCES} are not -1")
+
+    @cached_property
+    def is_ibug(self) -> bool:
+        return self.points == 68 and self.ibug68 == tuple(range(68))
+
+    def as_ibug(self, points: Points) -> Points:
+        """The 68 points that the 3D model knows, NaN where this scheme has none."""
+        return points if self.is_ibug else np.append(points, np.nan)[list(self.ibug68)]
 
 
 def _span(first: int, last: int) -> tuple[int, ...]:
@@ -33,6 +59,7 @@ def _loop(first: int, last: int) -> tuple[int, ...]:
 
 # fmt: off
 IBUG_68 = Scheme(
+    points=68,
     mirror=(
         *_span(16, 0), *_span(26, 17), *_span(27, 30), *_span(35, 31), *_span(45, 42), 47, 46,
         *_span(39, 36), 41, 40, *_span(54, 48), *_span(59, 55), *_span(64, 60), *_span(67, 65),
@@ -47,6 +74,7 @@ IBUG_68 = Scheme(
     ),
 )
 WFLW_98 = Scheme(
+    points=98,
     mirror=(
         *_span(32, 0), *_span(46, 42), *_span(50, 47), *_span(37, 33), *_span(41, 38), *_span(51, 54),
         *_span(59, 55), *_span(72, 68), *_span(75, 73), *_span(64, 60), *_span(67, 65), *_span(82, 76),
@@ -65,17 +93,21 @@ WFLW_98 = Scheme(
     ),
 )
 # fmt: on
-SCHEMES = {68: IBUG_68, 98: WFLW_98}
+
+GROUPS = {
+    "jaw": _span(0, 16),
+    "right_brow": _span(17, 21),
+    "left_brow": _span(22, 26),
+    "nose": _span(27, 35),
+    "right_eye": IBUG_68.right_eye,
+    "left_eye": IBUG_68.left_eye,
+    "mouth": _span(48, 67),
+    "outer_lips": _span(48, 59),
+    "inner_lips": _span(60, 67),
+}
+"""The named parts of iBUG's 68 points."""
 
 
-def mean_shape(shapes: Points) -> Points:
-    """The mean of (N, points) shapes in face coordinates, upright as the shapes are on average."""
-    centred = shapes - shapes.mean(1, keepdims=True)
-    mean = (centred / centred.std(1, keepdims=True)).mean(0)
-    mean = np.mean([align(mean, shape).to_face(shape) for shape in shapes], axis=0)
-    return Placement.around(mean, 0).to_face(mean)
-
-
-def tight_placement(reference: Points, points: Points) -> Placement:
-    """The tight box around a face, turned with it."""
-    return Placement.around(points, float(np.angle(align(reference, points).axis)))
+def scheme_for(points: int) -> Scheme:
+    """The built-in scheme with this many points, or one that knows nothing but the count."""
+    return {68: IBUG_68, 98: WFLW_98}.get(points) or Scheme(points)

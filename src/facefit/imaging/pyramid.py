@@ -1,5 +1,6 @@
 """An image with its halvings, and warps that read from the level that does not alias."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +23,13 @@ class Pyramid(NamedTuple):
     @classmethod
     def of(cls, luma: Bytes) -> "Pyramid":
         """Build the pyramid of an (H, W) image."""
-        height, width = luma.shape
+        return cls.filled(*luma.shape, lambda base: np.copyto(base, luma))
+
+    @classmethod
+    def filled(cls, height: int, width: int, fill: Callable[[Bytes], None]) -> "Pyramid":
+        """Build a pyramid whose full-size image `fill` writes in place."""
         pixels = np.empty(height * width * 4 // 3 + width + 2, np.uint8)
-        pixels[: height * width].reshape(height, width)[:] = luma
+        fill(pixels[: height * width].reshape(height, width))
         _fill_levels(pixels, height, width)
         return cls(pixels, height, width)
 

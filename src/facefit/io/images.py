@@ -18,42 +18,42 @@ MAX_PIXELS = 160_000_000
 IMAGE_SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .png .webp .avif .tif .tiff .bmp .gif .pgm .ppm .pnm .jp2".split())
 # Pillow reads more, but some of its other readers start outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000")
+_LUMA_WEIGHTS = (77, 150, 29)  # In 256ths.
 _WIDE_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 
 
-def read_pyramid(image: ImageLike) -> Pyramid:
-    """The luma pyramid of a file, a Pillow image, or an RGB(A) or gray array."""
-    return Pyramid.of(read_luma(image))
+def read_pyramid(image: ImageLike, bgr: bool = False) -> Pyramid:
+    """The pyramid of an image's full-range luma, weighted as in JPEG. Alpha is ignored.
 
-
-def read_luma(image: ImageLike) -> Bytes:
-    """(H, W) full-range luma, weighted as in JPEG. Alpha is ignored."""
-    pixels = _read_pixels(image, "L")
+    `bgr` says that an array's channels are in OpenCV's order.
+    """
+    pixels = _read_pixels(image, "L", bgr)
     if pixels.ndim == 2:
-        return pixels
-    luma = np.empty(pixels.shape[:2], np.uint8)
-    # One layout, read-only or not, so that one compiled kernel serves every caller.
+        return Pyramid.of(pixels)
+    weights = _LUMA_WEIGHTS
+    if pixels.strides[2] < 0:  # A view with its channels reversed is read as it lies in memory.
+        pixels, weights = pixels[..., ::-1], weights[::-1]
     colours = np.ascontiguousarray(pixels).reshape(-1)
-    colours.flags.writeable = False
-    _weigh_colours(colours, luma.reshape(-1))
-    return luma
+    colours.flags.writeable = False  # So that one compiled kernel serves every caller.
+    return Pyramid.filled(*pixels.shape[:2], lambda luma: _weigh_colours(colours, *weights, luma.reshape(-1)))
 
 
-def read_picture(image: ImageLike) -> Image.Image:
+def read_picture(image: ImageLike, bgr: bool = False) -> Image.Image:
     """A new upright RGB picture, to draw on."""
-    return Image.fromarray(_read_pixels(image, "RGB")).convert("RGB")
+    return Image.fromarray(_read_pixels(image, "RGB", bgr)).convert("RGB")
 
 
 @kernel
-def _weigh_colours(rgb: Bytes, luma: Bytes) -> None:
+def _weigh_colours(colours: Bytes, first: int, second: int, third: int, luma: Bytes) -> None:
     for index in range(len(luma)):
-        red, green, blue = rgb[3 * index], rgb[3 * index + 1], rgb[3 * index + 2]
-        luma[index] = np.uint16(77 * red + 150 * green + 29 * blue + 128) >> 8
+        total = first * colours[3 * index] + second * colours[3 * index + 1] + third * colours[3 * index + 2]
+        luma[index] = np.uint16(total + 128) >> 8
 
 
-def _read_pixels(image: ImageLike, wanted_mode: str) -> Bytes:
+def _read_pixels(image: ImageLike, wanted_mode: str, bgr: bool) -> Bytes:
     if isinstance(image, np.ndarray):
-        return _from_array(image)
+        pixels = _from_array(image)
+        return pixels[..., ::-1] if bgr and pixels.ndim == 3 else pixels
     if isinstance(image, Image.Image):
         with _naming_errors(getattr(image, "filename", "") or "image"):
             _check_size(image.height, image.width)

@@ -32,17 +32,27 @@ class Dense:
             raise ValueError("a dense layer's arrays do not match")
 
     @classmethod
-    def quantised(cls, weights: Array, biases: Array, relu: bool = False) -> "Dense":
-        """From ([groups,] inputs, outputs) weights and ([groups,] outputs) biases."""
+    def quantised(cls, weights: Array, biases: Array, relu: bool = False, typical: Array | None = None) -> "Dense":
+        """From ([groups,] inputs, outputs) weights and ([groups,] outputs) biases.
+
+        The rounding error is made zero at the `typical` input, which matters for inputs far from zero.
+        """
         weights, biases = weights.reshape(-1, *weights.shape[-2:]), biases.reshape(-1, biases.shape[-1])
         extra = -weights.shape[2] % _BLOCK
         weights, biases = np.pad(weights, [(0, 0), (0, 0), (0, extra)]), np.pad(biases, [(0, 0), (0, extra)])
         output_scales = np.sqrt(np.mean(weights**2, axis=1, keepdims=True)) + 1e-20
         input_scales = np.abs(weights / output_scales).max(2, keepdims=True) / 127 + 1e-12
         whole = np.rint(weights / output_scales / input_scales).astype(np.int8)
+        if typical is not None:
+            biases = biases + typical @ (weights - whole * output_scales * input_scales)
         blocked = np.ascontiguousarray(whole.reshape(*whole.shape[:2], -1, _BLOCK).swapaxes(1, 2))
         scales = input_scales[..., 0].astype(np.float32), output_scales[:, 0].astype(np.float32)
         return cls(blocked, *scales, biases.astype(np.float32), relu)
+
+    def arrays(self) -> tuple[Floats, Floats]:
+        """The (groups, inputs, outputs) weights and the biases, padding included."""
+        whole = self.weights.swapaxes(1, 2).reshape(*self.input_scales.shape, -1)
+        return whole * self.input_scales[..., None] * self.output_scales[:, None], self.biases
 
     def __call__(self, inputs: Floats) -> Floats:
         """All groups' outputs in one row, from all groups' inputs in one row."""

@@ -13,6 +13,12 @@ from facefit.imaging.pyramid import Pyramid, warp
 _NOISE = np.random.default_rng(0).standard_normal(1 << 20, np.float32)  # Slicing it beats drawing anew.
 
 
+def noise_like(array: Floats, rng: Generator) -> Floats:
+    """Standard normal noise."""
+    start = rng.integers(len(_NOISE) - array.size)
+    return _NOISE[start : start + array.size].reshape(array.shape)
+
+
 def random_turn(rng: Generator, scale: float, degrees: float) -> complex:
     """A factor with normally distributed log scale and angle."""
     return complex(np.exp(complex(rng.normal(0, scale), np.radians(rng.normal(0, degrees)))))
@@ -36,9 +42,8 @@ def degrade(view: Floats, rng: Generator, blur: float, strength: float = 1.0) ->
     if rng.random() < 0.12 * strength:
         gain *= rng.uniform(0.15, 0.6)
     lift = rng.uniform(-0.1, 1) * max(255 - gain, 0) * rng.random()
-    noise = _NOISE[rng.integers(len(_NOISE) - view.size) :]
     sigma = abs(rng.normal(0, 0.02 * strength)) * gain
-    _relight(view, gain, random_shift(rng, 0.35 * strength), lift, noise, sigma)
+    _relight(view, gain, random_shift(rng, 0.35 * strength), lift, noise_like(view, rng), sigma)
     return view
 
 
@@ -48,7 +53,7 @@ def _relight(view: Floats, gain: float, slope: complex, lift: float, noise: Floa
     for row in range(rows):
         for column in range(columns):
             light = max(1 + slope.real * (column / columns - 0.5) + slope.imag * (row / rows - 0.5), 0.2)
-            value = view[row, column] * gain * light + lift + sigma * noise[row * columns + column]
+            value = view[row, column] * gain * light + lift + sigma * noise[row, column]
             view[row, column] = min(max(value, 0), 255)
 
 
@@ -88,7 +93,8 @@ def _paste(
             x, y = local.real / elongation, local.imag * elongation
             if max(abs(x), abs(y)) < 1.4:
                 distance = squareness * max(abs(x), abs(y)) + (1 - squareness) * np.sqrt(x * x + y * y)
-                distance += waviness * np.sin(4 * x + 7 * squareness) * np.sin(5 * y + 9 * elongation)
+                if abs(distance - 1) < waviness + feather / radius:  # Only the rim is worth two sines.
+                    distance += waviness * np.sin(4 * x + 7 * squareness) * np.sin(5 * y + 9 * elongation)
                 cover = min(max((1 - distance) * radius / feather + 0.5, 0), 1)
                 view[row, column] += cover * (texture[row, column] - view[row, column])
                 mask[row, column] = cover > 0.5

@@ -19,6 +19,8 @@ class HeadMesh:
     triangles: Array
     flip: Array
     """For each component, 1 if it is the same in a mirror and -1 if it is reversed."""
+    constancy: Doubles
+    """For each component, the share of its variance that is due to identity and not to expression."""
 
 
 @cache

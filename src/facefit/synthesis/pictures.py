@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from facefit.compute.kernel import Doubles, Floats
+from facefit.compute.kernel import Array, Doubles, Floats
 from facefit.geometry import morphable
 from facefit.geometry.placement import Placement, Points
-from facefit.geometry.schemes import SCHEMES
 from facefit.imaging.pyramid import Pyramid
 from facefit.imaging.window import Window
 from facefit.synthesis.augmentation import cut_edge, degrade, occlude, random_shift
@@ -29,26 +28,29 @@ class Picture(NamedTuple):
 
     view: Floats
     points: Points
+    labelled: Array
     parameters: Doubles | None
     uncovered: Doubles
     """For each point, 0 under a pasted occluder and otherwise 1."""
     facing: Doubles
-    """For each of iBUG's 68 points, 0 if the head itself hides it and otherwise 1."""
+    """For each point, 0 if the head itself hides it and otherwise 1."""
 
 
 def take_picture(
     subject: Subject, window: Window, side: int, rng: Generator, hardship: Hardship, textures: Sequence[Pyramid]
 ) -> Picture:
     view, points, parameters = subject.render(window, side), window.points(subject.points), subject.parameters
-    facing = np.ones(68)
+    facing, labelled = np.ones(len(points)), subject.labelled
     if parameters is not None:
         head, turned = bundled_head(), subject.turned
-        facing = turned.visibility if turned else head.model.visibility(parameters[morphable.TURN])
+        if subject.scheme.is_ibug:
+            facing = turned.visibility if turned else head.model.visibility(parameters[morphable.TURN])
         parameters = morphable.placed(parameters, window.frame.inverse())
         if window.mirrored:
-            parameters, facing = morphable.mirrored(parameters, head.flip), facing[list(SCHEMES[68].mirror)]
+            parameters = morphable.mirrored(parameters, head.flip)
     if window.mirrored:
-        points = points[list(SCHEMES[len(points)].mirror)]
+        twins = list(subject.scheme.mirror)
+        points, facing, labelled = points[twins], facing[twins], labelled[twins]
 
     (centre, axis), middle = Placement.around(points, 0), (side - 1) / 2 * (1 + 1j)
     size, uncovered = min(abs(axis), side), np.ones(len(points))
@@ -62,4 +64,4 @@ def take_picture(
         view = degrade(view, rng, blur=size / 38)
     if rng.random() < 0.06 * hardship.degraded:
         cut_edge(view, rng, centre, size)
-    return Picture(view, points, parameters, uncovered, facing)
+    return Picture(view, points, labelled, parameters, uncovered, facing)

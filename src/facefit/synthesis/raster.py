@@ -21,10 +21,11 @@ def rasterise(corners: Doubles, triangles: Array, canvas: Floats) -> None:
             continue
         left, right = math.ceil(x + min(0.0, bx, cx) - 1e-6), math.floor(x + max(0.0, bx, cx) + 1e-6)
         top, bottom = math.ceil(y + min(0.0, by, cy) - 1e-6), math.floor(y + max(0.0, by, cy) + 1e-6)
+        bx, by, cx, cy = bx / area, by / area, cx / area, cy / area
         for row in range(max(top, 0), min(bottom + 1, height)):
             for column in range(max(left, 0), min(right + 1, width)):
-                of_b = ((column - x) * cy - (row - y) * cx) / area
-                of_c = ((row - y) * bx - (column - x) * by) / area
+                of_b = (column - x) * cy - (row - y) * cx
+                of_c = (row - y) * bx - (column - x) * by
                 of_a = 1 - of_b - of_c
                 if min(of_a, of_b, of_c) < -1e-6:
                     continue

@@ -1,17 +1,20 @@
 """Labelled faces held in memory, from which any number of posed views can be drawn."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 
-from facefit.compute.kernel import Doubles, Floats
+from facefit.compute.kernel import Array, Doubles, Floats
+from facefit.errors import DatasetError
 from facefit.geometry.morphable import NOD, TURN
 from facefit.geometry.placement import Placement, Points
+from facefit.geometry.schemes import Scheme
 from facefit.imaging.pyramid import Pyramid, remap
 from facefit.imaging.window import Window
-from facefit.io.datasets import LabelledFace
 from facefit.io.images import read_pyramid
+from facefit.io.labels import LabelledFace
 from facefit.synthesis.head import bundled_head
 from facefit.synthesis.profiling import MeshedPhoto, Turned
 
@@ -46,32 +49,43 @@ class Subject:
 
     image: Pyramid
     points: Points
+    scheme: Scheme
+    labelled: Array
+    """For each point, false if it is only a guess that stands in for a missing label."""
     box: Placement | None = None
     parameters: Doubles | None = None
     """Of the 3D model, if it fits."""
     turned: Turned | None = None
 
     @classmethod
-    def load(cls, face: LabelledFace) -> "Subject":
-        """Read a face, keeping no more of its photo than training can use."""
-        image, tight = read_pyramid(face.image), Placement.around(face.points, 0)
+    def load(cls, face: LabelledFace, points: Points, scheme: Scheme) -> "Subject":
+        """Read a face, keeping no more of its photo than training can use. `points` has no NaN."""
+        image, tight = read_pyramid(face.image), Placement.around(points, 0)
+        labelled = ~np.isnan(face.points)
+        if not (-0.5 <= tight.centre.real <= image.width and -0.5 <= tight.centre.imag <= image.height):
+            raise DatasetError(f"{face.place}: the face lies outside its {image.width}x{image.height} image")
         box = None if face.box is None else Placement.of_box(face.box)
         if tight.size <= _LARGEST_FACE and image.height * image.width <= (_CONTEXT * tight.size) ** 2:
-            return cls(image, face.points, box)
+            return cls(image, points, scheme, labelled, box)
         step = max(1.0, tight.size / _LARGEST_FACE)
         half = round(_CONTEXT * tight.size / step / 2)
         window = Window(Placement(complex(np.round(tight.centre)), complex(step)), mirrored=False)
         crop = Pyramid.of(np.rint(window.render(image, 2 * half + 1)).astype(np.uint8))
         if box is not None:
             box = Placement((box.centre - window.frame.centre) / step + half * (1 + 1j), box.axis / step)
-        return cls(crop, window.points(face.points) + half * (1 + 1j), box)
+        return cls(crop, window.points(points) + half * (1 + 1j), scheme, labelled, box)
 
     def posed(self, rng: Generator, poses: PoseRange) -> "Subject":
-        """The same face in a random pose, or unchanged if the 3D model does not fit it."""
-        if self.parameters is None:
+        """The same face in a random pose, or unchanged unless the 3D model fits all its points."""
+        if self.parameters is None or not self.scheme.is_ibug:
             return self
-        turned = MeshedPhoto(bundled_head(), self.points, self.parameters).turned(*poses.draw(rng, self.parameters))
+        turned = self._meshed.turned(*poses.draw(rng, self.parameters))
         return replace(self, points=turned.points, box=None, parameters=turned.parameters, turned=turned)
+
+    @cached_property
+    def _meshed(self) -> MeshedPhoto:
+        assert self.parameters is not None
+        return MeshedPhoto(bundled_head(), self.points, self.parameters)
 
     def render(self, window: Window, side: int) -> Floats:
         if self.turned is None:

@@ -1,15 +1,23 @@
 """What confidence means, and the failures that teach it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
+from facefit.alignment.aligner import Fit
+from facefit.compute.kernel import Doubles
 from facefit.geometry.placement import Placement, Points
 from facefit.imaging.pyramid import Pyramid
 from facefit.synthesis.augmentation import random_turn
-from facefit.training.examples import Example
+from facefit.synthesis.pictures import Hardship
+from facefit.synthesis.subjects import PoseRange
+from facefit.training.examples import Example, Examples
+from facefit.training.faces import TrainingFaces
+from facefit.training.progress import Progress
+from facefit.training.regression import logistic_regression
 
 POOR_FIT = 0.06
 """The mean error, as a share of the face's size, at which a fit is as likely called bad as good."""
@@ -37,3 +45,19 @@ def spoiled(example: Example, rng: Generator) -> Example:
     noise = rng.normal(rng.uniform(0, 255), rng.choice([0, 2, 20, 70]), (image.height, image.width))
     pixels = noise[np.ix_(np.arange(image.height) // grain, np.arange(image.width) // grain)]
     return replace(example, image=Pyramid.of(pixels.clip(0, 255).astype(np.uint8)), points=example.points + 1e4)
+
+
+def calibrate(
+    read: Callable[[Pyramid, Placement], tuple[Fit, Doubles]], faces: TrainingFaces, seed: int, progress: Progress
+) -> Doubles:
+    """Weights that turn a network's evidence, whose first entry is 1, into log odds that hold on held-out faces."""
+    rng = np.random.default_rng(seed)
+    examples = Examples(faces, 0.25, PoseRange(), Hardship(0.35, 0.7)).stream(faces.validation, rng, starts=2)
+    evidence, chances = [], []
+    for _ in progress(range(min(25 * len(faces.validation), 4000)), "Confidence"):
+        example = spoiled(next(examples), rng) if rng.random() < 0.25 else next(examples)
+        fit, clues = read(example.image, example.start)
+        evidence.append(clues[1:])
+        chances.append(chance_of_good_fit(fit.points, example.points))
+    weights, bias = logistic_regression(np.array(evidence, np.float32), np.array(chances), penalty=1e-3)
+    return np.append(bias, weights)

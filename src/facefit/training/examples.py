@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from facefit.compute.kernel import Doubles
-from facefit.geometry.fitting import fit_parameters
+from facefit.compute.kernel import Array, Doubles
 from facefit.geometry.morphable import placed
 from facefit.geometry.placement import Placement, Points
 from facefit.imaging.pyramid import Pyramid
@@ -24,6 +23,7 @@ _SPAN = 1.9  # The side of a picture, in faces.
 class Example:
     image: Pyramid
     points: Points
+    labelled: Array
     parameters: Doubles
     uncovered: Doubles
     facing: Doubles
@@ -38,6 +38,7 @@ class Examples:
     synthesized_share: float
     poses: PoseRange
     hardship: Hardship
+    mirrored_share: float = 0.5
 
     def stream(self, subjects: Sequence[Subject], rng: Generator, starts: int = 3) -> Iterator[Example]:
         while True:
@@ -47,26 +48,25 @@ class Examples:
                     yield self.restarted(example, rng)
 
     def restarted(self, example: Example, rng: Generator) -> Example:
-        return replace(example, start=random_start(rng, example.points, self.faces.mean_points))
+        return replace(example, start=random_start(rng, example.points, self.faces.shape))
 
     def of(self, subject: Subject, rng: Generator) -> Example:
         if rng.random() < self.synthesized_share:
             subject = subject.posed(rng, self.poses)
         tight = Placement.around(subject.points, 0)
         size = min(tight.size, rng.uniform(75, 130))
-        window = Window(Placement(tight.centre, complex(tight.size / size)), rng.random() < 0.5)
+        mirrored = rng.random() < self.mirrored_share and bool(subject.scheme.mirror)
+        window = Window(Placement(tight.centre, complex(tight.size / size)), mirrored)
         side = round(_SPAN * size)
         picture = take_picture(subject, window, side, rng, self.hardship, self.faces.textures)
         middle = Placement((side - 1) / 2 * (1 + 1j), 1 + 0j)
         points = middle.to_image(picture.points)
-        if picture.parameters is None:
-            parameters = fit_parameters(self.faces.face_model, points)
-        else:
-            parameters = placed(picture.parameters, middle)
+        known = None if picture.parameters is None else placed(picture.parameters, middle)
+        parameters = self.faces.shape.parameters_for(points, known)
         if subject.box is not None and rng.random() < 0.6:  # The dataset's own kind of box.
             centre = middle.centre + complex(window.points(np.array(subject.box.centre)))
             start = jittered(Placement(centre, subject.box.axis / window.frame.axis), rng, 0.04, 0.06, 8)
         else:
-            start = random_start(rng, points, self.faces.mean_points)
+            start = random_start(rng, points, self.faces.shape)
         image = Pyramid.of(np.rint(picture.view).astype(np.uint8))
-        return Example(image, points, parameters, picture.uncovered, picture.facing, start)
+        return Example(image, points, picture.labelled, parameters, picture.uncovered, picture.facing, start)

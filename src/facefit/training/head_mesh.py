@@ -34,7 +34,7 @@ def build_head(ict_file: Path) -> HeadMesh:
         full_triangles = ict["triangles"]
     twins = KDTree(neutral).query(neutral * _MIRROR)[1]
     twins[landmarks] = landmarks[list(IBUG_68.mirror)]
-    basis, flip = _principal_components(offsets, landmarks, twins)
+    basis, flip, mixes = _principal_components(offsets, landmarks, twins)
     is_face = _is_face(neutral)
     outline = _outline(neutral, landmarks, is_face, twins)
     needed = np.concatenate([landmarks, np.setdiff1d(outline, landmarks)])
@@ -50,7 +50,7 @@ def build_head(ict_file: Path) -> HeadMesh:
     model = MorphableModel(
         mean.astype(np.float32), basis[:, kept].astype(np.float16), outline, np.array(exposed, np.float32)
     )
-    return HeadMesh(model, triangles, flip)
+    return HeadMesh(model, triangles, flip, (mixes[:, : -len(names)] ** 2).sum(1))
 
 
 def _weighted_expressions(expressions: Doubles, names: list[str]) -> Doubles:
@@ -66,17 +66,18 @@ def _weighted_expressions(expressions: Doubles, names: list[str]) -> Doubles:
     return np.array(offsets)
 
 
-def _principal_components(offsets: Doubles, landmarks: Array, twins: Array) -> tuple[Doubles, Array]:
-    """The landmarks' main modes, carried to every vertex. Each is symmetric or antisymmetric."""
+def _principal_components(offsets: Doubles, landmarks: Array, twins: Array) -> tuple[Doubles, Array, Doubles]:
+    """The landmarks' main modes, carried to every vertex. Also whether each is symmetric (1) or
+    antisymmetric (-1), and its mix of the offsets."""
     modes = []
     for flip in (1, -1):
         part = (offsets + flip * offsets[:, twins] * _MIRROR) / 2
         weighted = (part[:, landmarks] * _IMPORTANCE[:, None]).reshape(len(part), -1)
         mixes, energies, _ = np.linalg.svd(weighted, full_matrices=False)
         for mix, energy in zip(mixes.T[:COMPONENTS], energies, strict=False):
-            modes.append((energy, flip, np.tensordot(mix * np.sign(mix[np.abs(mix).argmax()]), part, 1)))
-    _, flips, basis = zip(*sorted(modes, key=lambda mode: -mode[0])[:COMPONENTS], strict=True)
-    return np.array(basis), np.array(flips, np.int8)
+            modes.append((energy, flip, np.tensordot(mix * np.sign(mix[np.abs(mix).argmax()]), part, 1), mix))
+    _, flips, basis, mixes = zip(*sorted(modes, key=lambda mode: -mode[0])[:COMPONENTS], strict=True)
+    return np.array(basis), np.array(flips, np.int8), np.array(mixes)
 
 
 def _is_face(neutral: Doubles) -> Array:

@@ -22,20 +22,25 @@ class LeastSquares:
     """The sums that solve equations 4 and 8, with a ridge penalty."""
 
     def __init__(self, samples: Iterable[tuple[Array, Array, float]]) -> None:
-        """From inputs, targets and a weight for each sample."""
-        total, sums, products, origin = 0.0, np.zeros(1), np.zeros((1, 1)), None
+        """From inputs, targets and a weight for each sample. A target that is NaN is left out."""
+        total, known, sums, products, origin = 0.0, np.zeros(1), np.zeros(1), np.zeros((1, 1)), None
         for inputs, targets, weights in chunks(samples):
-            rows = np.concatenate([inputs, targets], axis=1, dtype=np.float32)
-            if origin is None:  # Roughly centred rows keep single precision enough.
-                origin, self._inputs = rows.mean(0), inputs.shape[1]
+            rows = np.concatenate([inputs, np.nan_to_num(targets)], axis=1, dtype=np.float32)
+            if origin is None:  # Roughly centred inputs keep single precision enough.
+                origin, self._inputs = (
+                    np.append(inputs.mean(0), np.zeros(targets.shape[1], np.float32)),
+                    inputs.shape[1],
+                )
                 products = np.zeros((len(origin), len(origin)))
             roots = np.sqrt(weights, dtype=np.float32)
             rows -= origin
             rows *= roots[:, None]
             products += rows.T @ rows
-            total, sums = total + weights.sum(), sums + roots @ rows
-        self._means = origin + sums / total
-        self._covariance = products / total - np.outer(sums / total, sums / total)
+            total, known, sums = total + weights.sum(), known + weights @ ~np.isnan(targets), sums + roots @ rows
+        # Each target's moments are over the samples that have it.
+        counts = np.append(np.full(self._inputs, total), np.maximum(known, 1e-9))
+        self._means = origin + sums / counts
+        self._covariance = products / counts - np.outer(sums / total, sums / counts)
 
     @property
     def variances(self) -> Doubles:

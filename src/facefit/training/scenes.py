@@ -7,10 +7,13 @@ import numpy as np
 
 from facefit.compute.kernel import Array
 from facefit.geometry.placement import Points
-from facefit.geometry.schemes import SCHEMES, mean_shape, tight_placement
+from facefit.geometry.procrustes import mean_shape
+from facefit.geometry.schemes import IBUG_68, Scheme
+from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid
-from facefit.io.datasets import LabelledFace, Scene
+from facefit.io.datasets import Scene
 from facefit.io.images import read_pyramid
+from facefit.io.labels import LabelledFace
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +41,10 @@ class Photo:
         return np.asarray(np.abs(points - self.centres[0]) < 0.6 * abs(self.axes[0]) + 0.2 * sizes)
 
 
-def landmark_photos(faces: Sequence[LabelledFace]) -> list[Photo]:
-    shapes = np.array([face.points[list(SCHEMES[len(face.points)].ibug68)] for face in faces])
-    reference = mean_shape(shapes)
-    placements = [tight_placement(reference, shape) for shape in shapes]
+def landmark_photos(faces: Sequence[LabelledFace], scheme: Scheme) -> list[Photo]:
+    shapes = np.array([scheme.as_ibug(face.points) for face in faces])
+    shape = ShapeModel(IBUG_68, mean_shape(shapes), np.empty(0), None)
     return [
         Photo(read_pyramid(face.image), np.array([centre]), np.array([axis]), np.array([False]), True)
-        for face, (centre, axis) in zip(faces, placements, strict=True)
+        for face, (centre, axis) in zip(faces, map(shape.tight_frame_of, shapes), strict=True)
     ]

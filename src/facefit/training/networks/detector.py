@@ -18,7 +18,8 @@ from facefit.imaging.window import Window
 from facefit.layers.design import Layer, conv, depthwise, separable
 from facefit.layers.network import Network
 from facefit.synthesis.augmentation import cut_edge, degrade, occlude, random_shift, random_turn
-from facefit.training.networks.loop import optimise, reduced_precision
+from facefit.training.networks.loop import optimise
+from facefit.training.networks.precision import reduced_precision
 from facefit.training.networks.twin import Twin
 from facefit.training.progress import Progress, silent
 from facefit.training.scenes import Photo
@@ -143,7 +144,8 @@ class _Mistakes:
         side = int(max(image.height, image.width) / abs(step))
         window = Window(Placement(complex(image.width, image.height) / 2, step), rng.random() < 0.5)
         turned = Pyramid.of(window.render(image, side).astype(np.uint8))
-        found = detector.propose(proposer, turned, detector.SMALLEST_PROPOSAL, least_logit=-2.0)
+        areas = detector.search_areas(turned, detector.SMALLEST_PROPOSAL)
+        found = detector.propose(proposer, turned, areas, least_logit=-2.0)
         centres = window.to_image(found.centres - (side - 1) / 2 * (1 + 1j))
         axes = found.axes * step
         wrong = photo.known_background(centres, np.abs(axes)) & ~_near_a_face(photo, centres, np.abs(axes))

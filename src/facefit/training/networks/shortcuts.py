@@ -22,7 +22,8 @@ def depthwise(maps: Tensor, weights: Tensor, stride: int) -> Tensor:
 def normalise(maps: Tensor, norm: nn.BatchNorm2d, relu: bool) -> Tensor:
     """Batch normalisation and an optional ReLU, in two passes over memory."""
     if not norm.training:
-        return functional.relu(norm(maps)) if relu else norm(maps)
+        scaled: Tensor = norm(maps)
+        return functional.relu(scaled) if relu else scaled
     result: Tensor = _Normalise.apply(maps, norm.weight, norm.bias, norm, relu)  # type: ignore[no-untyped-call]
     return result
 

@@ -11,6 +11,13 @@ from facefit.layers.network import Network
 from facefit.training.networks.shortcuts import depthwise, normalise
 
 
+def folded(norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
+    """The gain and bias that a trained normalisation comes to."""
+    assert norm.running_mean is not None and norm.running_var is not None
+    gain = norm.weight / torch.sqrt(norm.running_var + norm.eps)
+    return gain, norm.bias - norm.running_mean * gain
+
+
 class Twin(nn.Module):
     """Every layer but the outputs is batch-normalised; `export` folds that into its weights."""
 
@@ -53,9 +60,8 @@ class Twin(nn.Module):
             assert isinstance(convolution, nn.Conv2d)
             weight, bias = convolution.weight, convolution.bias
             if isinstance(norm, nn.BatchNorm2d):
-                assert norm.running_mean is not None and norm.running_var is not None
-                gain = norm.weight / torch.sqrt(norm.running_var + norm.eps)
-                weight, bias = weight * gain[:, None, None, None], norm.bias - norm.running_mean * gain
+                gain, bias = folded(norm)
+                weight = weight * gain[:, None, None, None]
             assert bias is not None
             weights.append(weight.permute(2, 3, 1, 0).contiguous().half().numpy())
             biases.append(bias.detach().clone().numpy())

@@ -1,0 +1,79 @@
+"""Upright, aligned pictures of single faces."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+
+from facefit.errors import FacefitError
+from facefit.faces import Face
+from facefit.geometry.placement import Placement, Points, as_points
+from facefit.io.images import ImageLike, read_picture
+
+Template = Literal["portrait", "arcface"]
+
+DEFAULT_SIZES = {"portrait": 256, "arcface": 112}
+MAX_SIZE = 4096
+
+# Eye centres, nose tip and mouth corners in the 112 px picture that ArcFace (Deng et al. 2019) is trained on.
+_ARCFACE = np.array(
+    [38.2946 + 51.6963j, 73.5318 + 51.5014j, 56.0252 + 71.7366j, 41.5493 + 92.3655j, 70.7299 + 92.2041j]
+)
+
+
+def crop(
+    image: ImageLike,
+    faces: Iterable[Face],
+    template: Template = "portrait",
+    size: int | None = None,
+    *,
+    bgr: bool = False,
+) -> list[Image.Image]:
+    """A square RGB picture of each face, black where it leaves the image.
+
+    "portrait" shows the whole head, 256 px wide by default. "arcface" is the 112 px five-point
+    template that recognition models expect.
+    """
+    if template not in DEFAULT_SIZES:
+        raise FacefitError(f"no template '{template}'; choose from {', '.join(DEFAULT_SIZES)}")
+    side = DEFAULT_SIZES[template] if size is None else size
+    if not 1 <= side <= MAX_SIZE:
+        raise FacefitError(f"a crop's size must be 1 to {MAX_SIZE} pixels, not {side}")
+    picture = read_picture(image, bgr)
+    return [_cut(picture, _frame(face, template), side) for face in faces]
+
+
+def _frame(face: Face, template: Template) -> Placement:
+    """From the crop, as a square of side 1 about its middle, to the image."""
+    points = as_points(face.landmarks)
+    five = _five_points(face.scheme.as_ibug(points)) if face.scheme.ibug68 else None
+    if five is None or np.isnan(five).any():
+        if template == "arcface":
+            raise FacefitError("the arcface template needs a model with iBUG's eyes, nose and mouth")
+        return Placement.around(points, 0).moved(-0.15j, 1.8)
+    reference = (_ARCFACE - (55.5 + 55.5j)) / 112
+    # The least-squares similarity onto the template, as recognition pipelines compute it.
+    inverse = np.vdot(five - five.mean(), reference) / np.vdot(five - five.mean(), five - five.mean())
+    if template == "arcface":
+        return Placement(five.mean() - reference.mean() / inverse, 1 / inverse)
+    return Placement.around(points, float(-np.angle(inverse))).moved(-0.15j, 1.8)
+
+
+def _five_points(points: Points) -> Points:
+    return np.array([points[36:42].mean(), points[42:48].mean(), points[30], points[48], points[54]])
+
+
+def _cut(picture: Image.Image, frame: Placement, side: int) -> Image.Image:
+    # Pillow's coordinates are those of pixels' corners, and its affine warp does not low-pass.
+    centre, reach = frame.centre + (0.5 + 0.5j), 0.75 * frame.size
+    shrink = min(max(round(frame.size / side), 1), min(picture.size))
+    left, top = (int(max(middle - reach, 0)) for middle in (centre.real, centre.imag))
+    right, bottom = min(int(centre.real + reach) + 1, picture.width), min(int(centre.imag + reach) + 1, picture.height)
+    if right <= left or bottom <= top:
+        return Image.new("RGB", (side, side))
+    step = frame.axis / side / shrink
+    corner = (centre - complex(left, top)) / shrink - step * side / 2 * (1 + 1j)
+    matrix = step.real, -step.imag, corner.real, step.imag, step.real, corner.imag
+    region = picture.reduce(shrink, (left, top, right, bottom))
+    return region.transform((side, side), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)

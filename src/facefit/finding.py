@@ -1,0 +1,64 @@
+"""From detections to fits: the detector and the landmark fit together decide what is a face."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from facefit.alignment.aligner import Aligner, Fit
+from facefit.detection.detector import Detection, Detector
+from facefit.errors import FacefitError
+from facefit.geometry.placement import Placement
+from facefit.imaging.pyramid import Pyramid
+
+SMALLEST_MIN_FACE = 12
+
+# Chosen on validation scenes: see `benchmarks/detection.py`.
+FIT_WEIGHT = 0.5
+FIT_LOGIT_RANGE = (-4.0, 3.0)
+ACCEPTED_LOGIT = 1.25
+
+
+@dataclass(frozen=True)
+class Finder:
+    detector: Detector
+    aligner: Aligner
+    min_face: float | None = None
+    max_faces: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_face is not None and not SMALLEST_MIN_FACE <= self.min_face < math.inf:
+            raise FacefitError(f"min_face must be at least {SMALLEST_MIN_FACE} pixels, not {self.min_face}")
+        if self.max_faces is not None and self.max_faces < 1:
+            raise FacefitError(f"max_faces must be at least 1, not {self.max_faces}")
+
+    def smallest(self, image: Pyramid) -> float:
+        return self.min_face or max(24, min(image.height, image.width) / 30)
+
+    def promising(self, image: Pyramid, detections: Iterable[Detection]) -> list[Detection]:
+        """Those large enough, and that a good fit could still get accepted; largest first."""
+        least_size, least_logit = 0.8 * self.smallest(image), ACCEPTED_LOGIT - FIT_WEIGHT * FIT_LOGIT_RANGE[1]
+        kept = [each for each in detections if each.placement.size >= least_size and each.logit > least_logit]
+        return sorted(kept, key=lambda each: -each.placement.size)
+
+    def confirmed(self, detections: Sequence[Detection], fits: Iterable[Fit]) -> Iterator[Fit]:
+        """The fits that are faces, each face once."""
+        taken: list[Placement] = []
+        for detection, fit in zip(detections, fits, strict=True):
+            if face_logit(detection, fit) > ACCEPTED_LOGIT:
+                placement = Placement.around(fit.points, 0)
+                if not any(same_face(placement, other) for other in taken):
+                    taken.append(placement)
+                    yield fit
+
+
+def face_logit(detection: Detection, fit: Fit) -> float:
+    """The fit's say is bounded: a plain face that is hard to fit is still a face."""
+    logit = math.log((fit.confidence + 1e-9) / (1 - fit.confidence + 1e-9))
+    return detection.logit + FIT_WEIGHT * float(np.clip(logit, *FIT_LOGIT_RANGE))
+
+
+def same_face(one: Placement, other: Placement) -> bool:
+    small, large = sorted((one.size, other.size))
+    return large < 2.5 * small and abs(one.centre - other.centre) < 0.2 * (small + large)

@@ -1,0 +1,81 @@
+"""What every landmark model knows about the shape that it fits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from facefit.compute.kernel import Array, Doubles, Floats
+from facefit.geometry.fitting import fit_parameters
+from facefit.geometry.morphable import MorphableModel, placed
+from facefit.geometry.placement import Placement, Points, align, as_xy
+from facefit.geometry.schemes import IBUG_68, Scheme
+
+_NO_TABLE = np.zeros((2, 1, 3, 1), np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeModel:
+    scheme: Scheme
+    mean_points: Points
+    """In face coordinates."""
+    mean_parameters: Doubles
+    """The mean's 3D parameters. Empty in a model that does not regress them."""
+    face_model: MorphableModel | None
+    """None if the scheme has no 3D correspondences, and then there is no pose."""
+
+    def __post_init__(self) -> None:
+        fits = self.mean_points.shape == (self.scheme.points,) and self.mean_points.dtype == np.complex128
+        if self.face_model:
+            fits &= self.face_model.landmark_count == len(self.scheme.ibug68)
+        if self.is_coupled:
+            size = self.face_model.parameter_count if self.face_model and self.scheme.is_ibug else 0
+            fits &= self.mean_parameters.shape == (size,)
+        if not fits:
+            raise ValueError("the mean shape, its scheme and the 3D model do not match")
+
+    @property
+    def count(self) -> int:
+        return self.scheme.points
+
+    @property
+    def is_coupled(self) -> bool:
+        return len(self.mean_parameters) > 0
+
+    @property
+    def state_size(self) -> int:
+        return 2 * self.count + len(self.mean_parameters)
+
+    @property
+    def mean_state(self) -> Floats:
+        return np.concatenate([as_xy(self.mean_points).ravel(), self.mean_parameters], dtype=np.float32)
+
+    @property
+    def table(self) -> Floats:
+        return self.face_model.table if self.face_model else _NO_TABLE
+
+    def frame_of(self, points: Points) -> Placement:
+        """The upright frame in which a face lies over the mean."""
+        return align(self.mean_points, points)
+
+    def tight_frame_of(self, points: Points) -> Placement:
+        """The tight box around a face, turned with it."""
+        return Placement.around(points, float(np.angle(self.frame_of(points).axis)))
+
+    def mean_face(self, frame: Placement) -> tuple[Points, Doubles]:
+        parameters = placed(self.mean_parameters, frame) if self.is_coupled else self.mean_parameters
+        return frame.to_image(self.mean_points), parameters
+
+    def parameters_for(self, points: Points, known: Doubles | None) -> Doubles:
+        """The parameters that the model's regressors work with: those known, or else fitted."""
+        if not (self.is_coupled and self.face_model):
+            return self.mean_parameters
+        return fit_parameters(self.face_model, points) if known is None else known
+
+    @cached_property
+    def nearest_ibug(self) -> Array:
+        """For each point, the nearest of iBUG's 68 on the mean face. Needs 3D correspondences."""
+        if self.scheme.is_ibug or not self.face_model:
+            return np.arange(IBUG_68.points)
+        fitted = self.face_model.project(fit_parameters(self.face_model, self.scheme.as_ibug(self.mean_points)))
+        return np.asarray(np.abs(self.mean_points[:, None] - fitted).argmin(1))

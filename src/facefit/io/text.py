@@ -1,0 +1,57 @@
+"""Reading label files and tables, with errors that name the place."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from facefit.compute.kernel import Doubles
+from facefit.errors import DatasetError
+
+MAX_LABEL_BYTES = 512 << 20
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_LABEL_BYTES:
+            raise DatasetError(f"{path}: over the limit of {MAX_LABEL_BYTES >> 20} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise DatasetError(f"{path}: {error.strerror}") from error
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise DatasetError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+
+
+def read_rows(table: Path, required: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each non-empty row of a CSV file by lower-case column name, with its place for messages."""
+    try:
+        lines = list(csv.reader(io.StringIO(read_text(table), newline=""), skipinitialspace=True))
+    except csv.Error as error:
+        raise DatasetError(f"{table}: {error}") from error
+    rows = [(number, cells) for number, cells in enumerate(lines, 1) if "".join(cells).strip()]
+    names = [name.strip().lower() for name in rows[0][1]] if rows else []
+    if missing := [name for name in required if name not in names]:
+        raise DatasetError(f"{table}: the first row, split at commas, has no column {', '.join(missing)}")
+    for number, cells in rows[1:]:
+        place = f"{table}, line {number}"
+        if "".join(cells[len(names) :]).strip():
+            raise DatasetError(f"{place}: more cells than columns")
+        cells += [""] * (len(names) - len(cells))
+        yield place, {name: cell.strip() for name, cell in zip(names, cells, strict=False)}
+
+
+def read_numbers(place: str, words: Sequence[str], count: int) -> Doubles:
+    try:
+        numbers = np.array(words, np.float64)
+    except ValueError:
+        numbers = np.full(1, np.nan)
+    if len(numbers) != count or not (np.abs(numbers) < 1e7).all():
+        raise DatasetError(f"{place}: expected {count} numbers, not '{' '.join(words)[:60]}'")
+    return numbers

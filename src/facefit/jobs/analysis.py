@@ -1,0 +1,70 @@
+"""One file's results under a job's settings. Photos and videos both come out as frames."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import dropwhile, takewhile
+from typing import TYPE_CHECKING
+
+from PIL import Image
+
+from facefit.analyzer import Analyzer
+from facefit.errors import FacefitError
+from facefit.faces import Frame
+from facefit.geometry.camera import FieldOfView
+from facefit.io.images import read_picture
+from facefit.jobs.inputs import Media
+from facefit.tracker import Tracker
+
+if TYPE_CHECKING:
+    from facefit.io.video import VideoFrame
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything but the files that decides a job's rows."""
+
+    model: str = "default"
+    fov: float | None = None
+    max_faces: int | None = None
+    min_face: float | None = None
+    start: float | None = None
+    end: float | None = None
+    layout: str = "facefit"
+
+    def __post_init__(self) -> None:
+        if not 0 <= (self.start or 0) < (math.inf if self.end is None else self.end):
+            raise FacefitError("--start must be 0 or more, and before --end")
+
+
+@lru_cache(maxsize=1)
+def analyzer_for(settings: Settings, model_digest: str = "") -> Analyzer:
+    """A worker loads its model once. The digest tells a retrained model from an older one at the same path."""
+    camera = None if settings.fov is None else FieldOfView(settings.fov)
+    return Analyzer(settings.model, 1, camera, max_faces=settings.max_faces, min_face=settings.min_face)
+
+
+def analyse(media: Media, analyzer: Analyzer, settings: Settings, threads: int = 1) -> Iterator[Frame]:
+    if not media.is_video():
+        return iter([Frame(0, 0.0, analyzer(media.path))])
+    return Tracker(analyzer, threads).track_frames(_excerpt(media, settings, threads))
+
+
+def pictures(media: Media, settings: Settings, threads: int = 1) -> Iterator[Image.Image]:
+    """The colour picture of each frame that `analyse` gives."""
+    if media.is_video():
+        yield from (frame.picture() for frame in _excerpt(media, settings, threads))
+    else:
+        yield read_picture(media.path)
+
+
+def _excerpt(media: Media, settings: Settings, threads: int) -> Iterator["VideoFrame"]:
+    from facefit.io.video import read_video  # Photos need not wait for FFmpeg to load.
+
+    frames = read_video(media.path, threads)
+    if (start := settings.start) is not None:
+        frames = dropwhile(lambda frame: frame.time < start - 1e-6, frames)
+    if (end := settings.end) is not None:
+        frames = takewhile(lambda frame: frame.time < end - 1e-6, frames)
+    return frames

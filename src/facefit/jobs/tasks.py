@@ -1,0 +1,102 @@
+"""The unit of a job's work: one file, into a part of the table. The same on any worker."""
+
+import json
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from facefit.errors import ImageError, VideoError
+from facefit.io.outputs import replacing
+from facefit.jobs.analysis import Settings, analyse, analyzer_for
+from facefit.jobs.inputs import Media
+from facefit.jobs.pictures import drawing, plotting
+from facefit.tables.formats import FORMATS, Format
+from facefit.tables.layouts import LAYOUTS, Layout, Study
+
+
+@dataclass
+class Report:
+    """What became of one file."""
+
+    source: str
+    frames: int = 0
+    frames_with_a_face: int = 0
+    faces: int = 0
+    """Different ids."""
+    error: str | None = None
+    length: int = 0
+    """Of its part, in bytes."""
+
+    @property
+    def coverage(self) -> float:
+        return self.frames_with_a_face / max(self.frames, 1)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What all of a job's tasks share."""
+
+    settings: Settings
+    model_digest: str
+    study: Study
+    suffix: str
+    threads: int = 1
+
+    @property
+    def layout(self) -> Layout:
+        return LAYOUTS[self.settings.layout](self.study)
+
+    @property
+    def format(self) -> Format:
+        return FORMATS[self.suffix](self.layout)
+
+
+@dataclass(frozen=True)
+class Task:
+    media: Media
+    part: Path
+    drawing: Path | None = None
+    plot: Path | None = None
+
+    @property
+    def report_file(self) -> Path:
+        """Written last: its being there marks the part as whole."""
+        return self.part.with_suffix(".json")
+
+    def save(self, report: Report) -> None:
+        with replacing(self.report_file) as draft:
+            draft.write_text(json.dumps(asdict(report)))
+
+    def saved_report(self) -> Report | None:
+        try:
+            report = Report(**json.loads(self.report_file.read_text()))
+            return report if self.part.stat().st_size == report.length else None
+        except (OSError, ValueError, TypeError):  # Not there, or half written when the power went.
+            return None
+
+
+def run_tasks(plan: Plan, tasks: Sequence[Task]) -> list[Report]:
+    layout, table_format = plan.layout, plan.format
+    return [_run(plan, layout, table_format, task) for task in tasks]
+
+
+def _run(plan: Plan, layout: Layout, table_format: Format, task: Task) -> Report:
+    media, analyzer = task.media, analyzer_for(plan.settings, plan.model_digest)
+    report, encode = Report(media.source), table_format.encoder(media.source)
+    with replacing(task.part) as draft, draft.open("wb") as part, ExitStack() as stack:
+        watchers = [stack.enter_context(drawing(media, plan.settings, task.drawing))] if task.drawing else []
+        watchers += [stack.enter_context(plotting(media, task.plot))] if task.plot else []
+        try:
+            for frame in analyse(media, analyzer, plan.settings, plan.threads):
+                report.length += part.write(b"".join(map(encode, layout.rows(frame))))
+                report.frames += 1
+                if frame.faces:
+                    report.frames_with_a_face += 1
+                    report.faces = max(report.faces, frame.faces[-1].id + 1)
+                for watch in watchers:
+                    watch(frame)
+        except (ImageError, VideoError) as error:  # The rows so far stay.
+            report.error = media.as_named(error)
+    task.save(report)
+    return report

@@ -1,0 +1,1 @@
+"""Following faces through video: starts, search, identity, smoothing and adaptation."""

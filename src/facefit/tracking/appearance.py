@@ -1,0 +1,43 @@
+"""A short description of how a person looks, good enough to tell apart the people in one video."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from facefit.alignment.linear_cascade import Sampling
+from facefit.alignment.sift import describe
+from facefit.compute.kernel import Floats
+from facefit.geometry.placement import Placement
+from facefit.imaging.pyramid import Pyramid
+from facefit.io.model_files import BUNDLED, read_model
+from facefit.layers.dense import Dense
+
+# Fixed in the face's frame rather than on landmarks, so that any scheme has them: the face, then the hair.
+_SITES = np.append(
+    np.linspace(-0.39, 0.39, 4) + 1j * np.linspace(-0.36, 0.42, 4)[:, None], [-0.4 - 0.6j, -0.7j, 0.4 - 0.6j]
+)
+_SAMPLING = Sampling(face_size=30.0, cell=0.1, span=1.8)
+
+
+def descriptors(image: Pyramid, frame: Placement) -> Floats:
+    return describe(*_SAMPLING.gradients(image, frame), frame.to_image(_SITES), _SAMPLING.cell)
+
+
+@dataclass(frozen=True, eq=False)
+class AppearanceModel:
+    projection: Dense
+    """Keeps what differs between people, and drops what pose, light and occlusion change."""
+
+    def __call__(self, image: Pyramid, frame: Placement) -> Floats:
+        """A unit vector. The product of two is near 1 for one person and near 0 for two."""
+        return unit(self.projection(descriptors(image, frame)))
+
+
+def unit(vector: Floats) -> Floats:
+    return vector / np.float32(float(vector @ vector) ** 0.5 + 1e-9)
+
+
+@cache
+def bundled_appearance() -> AppearanceModel:
+    return read_model(BUNDLED / "appearance.facefit", {"appearance": AppearanceModel})[0]

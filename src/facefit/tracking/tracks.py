@@ -1,0 +1,84 @@
+"""One person's track, and the rules that decide whose face a fit is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from facefit.alignment.aligner import Fit
+from facefit.compute.kernel import Floats
+from facefit.geometry.placement import Placement
+from facefit.tracking.adaptation import PersonShape
+from facefit.tracking.appearance import unit
+from facefit.tracking.blinks import BlinkMeter
+from facefit.tracking.smoothing import Estimate
+
+REMEMBERED_SECONDS = 2.5
+
+# Least likenesses, chosen on validation faces.
+_SAME_FROM_FRAME_TO_FRAME = 0.5
+_SAME_WHERE_EXPECTED = 0.33
+_SAME_ANYWHERE = 0.5
+_LOOK_SECONDS = 1.5  # How long the remembered look takes to follow a change.
+_COASTING_SECONDS = 0.5
+
+
+class Sighting(NamedTuple):
+    """A fitted face that may or may not be someone known."""
+
+    fit: Fit
+    box: Placement
+    look: Floats
+
+
+@dataclass(eq=False)
+class Track:
+    id: int
+    last: Sighting
+    time: float
+    """Of the last sighting."""
+    usual_look: Floats
+    shape: PersonShape
+    blinks: BlinkMeter = field(default_factory=BlinkMeter)
+    velocity: complex = 0j
+    estimate: Estimate | None = None
+    """None while the face is out of sight."""
+
+    def shift_by(self, time: float) -> complex:
+        return self.velocity * min(time - self.time, _COASTING_SECONDS)
+
+    def likeness(self, sighting: Sighting) -> float:
+        return float(sighting.look @ self.usual_look)
+
+    def continues_as(self, sighting: Sighting) -> bool:
+        """Whether the next frame's fit is still this person: a cut can put another in the same place."""
+        is_unchanged = float(sighting.look @ self.last.look) > _SAME_FROM_FRAME_TO_FRAME
+        return is_unchanged or self.likeness(sighting) > _SAME_ANYWHERE
+
+    def claim_on(self, sighting: Sighting, time: float) -> float:
+        """Above 0 if a newly found face is this person. The further from expected, the more alike it must be."""
+        box = self.last.box
+        distance = min(abs(sighting.box.centre - box.centre - shift) for shift in (0, self.shift_by(time))) / box.size
+        strangeness = distance / (1 + time - self.time) + abs(sighting.box.size / box.size - 1)
+        needed = _SAME_WHERE_EXPECTED + (_SAME_ANYWHERE - _SAME_WHERE_EXPECTED) * min(strangeness, 1)
+        return self.likeness(sighting) - needed
+
+    def see(self, sighting: Sighting, time: float) -> None:
+        elapsed = time - self.time
+        if self.estimate is None:
+            self.velocity = 0j
+        else:  # Over a very short step, the fit's own wobble would pass for speed.
+            unforeseen = sighting.box.centre - self.last.box.centre - self.velocity * elapsed
+            self.velocity += unforeseen / (elapsed + 0.012)
+        weight = min(elapsed / _LOOK_SECONDS, 0.2) * sighting.fit.confidence**2
+        self.usual_look = unit(self.usual_look + weight * (sighting.look - self.usual_look))
+        self.last, self.time = sighting, time
+
+
+def match(tracks: Sequence[Track], sightings: Sequence[Sighting], time: float) -> dict[int, Track]:
+    """For the index of each sighting that is someone seen before, their track. Strong claims go first."""
+    claims = [(track.claim_on(each, time), index, track) for index, each in enumerate(sightings) for track in tracks]
+    matches: dict[int, Track] = {}
+    for claim, index, track in sorted(claims, key=lambda each: -each[0]):
+        if claim > 0 and index not in matches and track not in matches.values():
+            matches[index] = track
+    return matches

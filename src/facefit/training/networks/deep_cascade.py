@@ -1,0 +1,276 @@
+"""Training the deep cascade. All stages learn at once, each from what the one before really leaves."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+
+from facefit.alignment.coupling import advance, state_of
+from facefit.alignment.deep_cascade import STAGES_FROM_A_SHAPE, DeepCascade, Sites
+from facefit.compute.kernel import Array, Doubles, Floats
+from facefit.geometry.morphable import NOD, RIGID, TILT, placed
+from facefit.geometry.placement import Placement, Points
+from facefit.geometry.schemes import Scheme
+from facefit.geometry.shapes import ShapeModel
+from facefit.layers.design import Layer, conv, separable
+from facefit.synthesis.augmentation import jittered, noise_like
+from facefit.synthesis.pictures import Hardship
+from facefit.synthesis.subjects import PoseRange, Subject
+from facefit.training.confidence import calibrate, spoiled
+from facefit.training.coupling_rates import best_rates
+from facefit.training.examples import Example, Examples
+from facefit.training.faces import TrainingFaces
+from facefit.training.networks import losses
+from facefit.training.networks.deep_stage import Answer, StageTwin
+from facefit.training.networks.inheritance import inherit, inherited_sites, nearest_points
+from facefit.training.networks.loop import optimise
+from facefit.training.progress import Progress, silent
+
+_Face = tuple[Points, Doubles]
+
+_GLANCE = (Layer(16, size=4, stride=2, border=1), conv(32, 2), *separable(32), conv(64, 2), *separable(64), conv(64, 2))
+_PATCH = (Layer(16, size=4, stride=2), Layer(32, size=3, stride=2))
+_COARSE = (0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 21, 22, 25, 30, 33, 36, 39, 42, 45, 48, 51, 54, 57)
+_MIDDLE = (
+    *range(0, 17, 2),
+    *(17, 19, 21, 22, 24, 26, 28, 30, 31, 33, 35, 36, 39, 42, 45, 37, 44, 40, 47, 48, 50, 52, 54, 56, 58, 62, 66),
+)
+
+
+@dataclass(frozen=True)
+class StageDesign:
+    landmarks: Sequence[int]
+    outer_scale: float
+    """Pixels across the face in the patches of jaw and brows, which need more context than the rest."""
+    inner_scale: float
+    reach: float
+    side: int = 16
+    layers: Sequence[Layer] = _PATCH
+
+    def sites(self, shape: ShapeModel) -> Sites:
+        if not shape.scheme.is_ibug:  # As many of the scheme's points, spread over the face; all, if these are all.
+            count = shape.count if len(self.landmarks) == 68 else min(len(self.landmarks), shape.count)
+            return Sites(
+                _spread_out(shape.mean_points, count),
+                np.full(count, (self.outer_scale + self.inner_scale) / 2),
+                self.side,
+            )
+        landmarks = np.array(self.landmarks)
+        return Sites(landmarks, np.where(landmarks < 27, self.outer_scale, self.inner_scale).astype(float), self.side)
+
+
+def _spread_out(points: Points, count: int) -> Array:
+    """The numbers of some points, each as far as can be from those chosen before, starting in the middle."""
+    chosen = [np.abs(points).argmin()]
+    while len(chosen) < count:
+        gaps = np.abs(points[:, None] - points[chosen]).min(1)
+        gaps[chosen] = -1
+        chosen.append(gaps.argmax())
+    return np.sort(chosen)
+
+
+@dataclass(frozen=True)
+class DeepRecipe:
+    steps_per_face: float = 10
+    steps: int = 0
+    batch: int = 56
+    new_pictures: int = 24
+    """In each step. The rest of a batch are recent pictures with new starts."""
+    synthesized_share: float = 0.35
+    taught_share: float = 0.45
+    """Of pictures, drawn from the faces that the teacher labelled."""
+    hardship: Hardship = Hardship(occluded=0.3, degraded=0.7)
+    coupling: tuple[float, float] = (0.3, 0.05)
+    """The rates while training. Each stage's own are then chosen on validation faces."""
+    stages: tuple[StageDesign, ...] = (
+        StageDesign([30], 26, 26, reach=0.1, side=48, layers=_GLANCE),
+        StageDesign(_COARSE, 32, 40, reach=0.04),
+        StageDesign(_MIDDLE, 48, 68, reach=0.02),
+        StageDesign(range(68), 64, 104, reach=0.01),
+    )
+    rate: float = 3e-3
+    seed: int = 0
+
+
+FINE_TUNING = DeepRecipe(steps_per_face=3, rate=4e-4)
+
+_REPEATED = 6  # Faces that the last stage sees twice, under other noise and starts, to learn to agree with itself.
+_SPOILED = 4  # Starts with no face to find, which only teach confidence.
+
+
+class CascadeTwin(nn.Module):
+    def __init__(
+        self, faces: TrainingFaces, taught: Sequence[Subject], all_sites: Sequence[Sites], recipe: DeepRecipe
+    ) -> None:
+        super().__init__()
+        self.faces, self.taught, self.recipe = faces, taught, recipe
+        self.examples = Examples(faces, recipe.synthesized_share, PoseRange(), recipe.hardship)
+        self.recent: deque[Example] = deque(maxlen=1500)
+        self.shape = shape = faces.shape
+        self.stages = [
+            StageTwin(sites, design.layers, design.reach, shape.mean_state, shape.count, design is recipe.stages[-1])
+            for design, sites in zip(recipe.stages, all_sites, strict=True)
+        ]
+        self.twins = nn.ModuleList(self.stages)
+
+    def _batch(self, rng: Generator) -> list[Example]:
+        batch = []
+        for _ in range(self.recipe.new_pictures):
+            subjects = self.taught if self.taught and rng.random() < self.recipe.taught_share else self.faces.training
+            batch.append(self.examples.of(subjects[rng.integers(len(subjects))], rng))
+        self.recent.extend(batch)
+        again = rng.integers(len(self.recent), size=self.recipe.batch - len(batch))
+        batch += [self.examples.restarted(self.recent[index], rng) for index in again]
+        return batch[:-_SPOILED] + [spoiled(example, rng) for example in batch[-_SPOILED:]]
+
+    def _shaken(self, face: _Face, rng: Generator, amount: float) -> _Face:
+        """The face as it might have been a video frame ago: moved, turned, and with another expression."""
+        (points, parameters), model = face, self.shape.face_model
+        frame = self.shape.frame_of(points)
+        motion = jittered(frame, rng, 0.035 * amount, 0.025 * amount, 2.5 * amount).moved(*frame.inverse())
+        if not (self.shape.is_coupled and model):
+            return motion.to_image(points), parameters
+        changed = parameters.copy()
+        changed[NOD:TILT] += rng.normal(0, 0.06 * amount, 2)
+        changed[RIGID:] += rng.normal(0, 0.35 * amount, len(changed) - RIGID)
+        return motion.to_image(points + model.project(changed) - model.project(parameters)), placed(changed, motion)
+
+    def loss(self, rng: Generator, share_done: float) -> Tensor:
+        batch, shape = self._batch(rng), self.shape
+        faces = [shape.mean_face(each.start) for each in batch]
+        real, total = len(batch) - _SPOILED, torch.zeros(())
+        labelled = losses.stacked(each.labelled for each in batch[:real])
+        for number, stage in enumerate(self.stages, 1 - len(self.stages)):
+            if number == 1 - STAGES_FROM_A_SHAPE:
+                faces = [self._shaken(face, rng, 1.0) if rng.random() < 0.25 else face for face in faces]
+            if number == 0:
+                batch = batch + batch[:_REPEATED]
+                faces = faces + [self._shaken(face, rng, 0.2) for face in faces[:_REPEATED]]
+            frames, patches, states, truths = self._observe(stage, batch, faces)
+            if number == 0:
+                patches[-_REPEATED:] += 0.08 * noise_like(patches[-_REPEATED:], rng)
+            answer = stage(torch.from_numpy(patches), torch.from_numpy(states))
+            total = total + _fitting_loss(stage, answer, torch.from_numpy(truths), labelled, shape.scheme)
+            if number == 0:
+                total = total + _verdict_loss(answer, torch.from_numpy(truths), batch, real)
+                total = total + 8 * _disagreement(answer.state[:, : 2 * stage.count], frames)
+            else:
+                faces = self._advance(states, answer.state.detach().numpy() - states, frames, self.recipe.coupling)
+        return total
+
+    @torch.no_grad()
+    def export(self) -> DeepCascade:
+        """With each stage's coupling rates chosen on validation faces, as the stages before leave them."""
+        shape, stages = self.shape, []
+        plain = replace(self.examples, hardship=Hardship(0, 0))
+        held_out = plain.stream(self.faces.validation, np.random.default_rng(self.recipe.seed), starts=1)
+        batch = list(islice(held_out, min(6 * len(self.faces.validation), 1000)))
+        faces = [shape.mean_face(each.start) for each in batch]
+        for stage in self.stages:
+            frames, patches, states, truths = self._observe(stage, batch, faces)
+            updates = stage(torch.from_numpy(patches), torch.from_numpy(states)).state.numpy() - states
+            rates = self.recipe.coupling
+            if shape.is_coupled and any(rates):
+                rates = best_rates(shape, states, list(updates), truths - states)
+            stages.append(stage.export(*rates))
+            faces = self._advance(states, updates, frames, rates)
+        return DeepCascade(shape, tuple(stages), judge=np.array([0.0, 1, 0, 0]))
+
+    def _observe(
+        self, stage: StageTwin, batch: Sequence[Example], faces: Sequence[_Face]
+    ) -> tuple[list[Placement], Floats, Floats, Floats]:
+        """Each face's frame, patches, state and true state, by the runtime's own code."""
+        frames = [self.shape.frame_of(points) for points, _ in faces]
+        triples = list(zip(batch, faces, frames, strict=True))
+        patches = np.array([stage.sites.read(each.image, frame, face[0]) for each, face, frame in triples])
+        states = np.array([state_of(*face, frame) for _, face, frame in triples])
+        truths = np.array([state_of(each.points, each.parameters, frame) for each, _, frame in triples])
+        return frames, patches, states, truths
+
+    def _advance(
+        self, states: Floats, updates: Floats, frames: Sequence[Placement], rates: tuple[float, float]
+    ) -> list[_Face]:
+        moves = zip(states, updates, frames, strict=True)
+        return [
+            advance(state, update, self.shape.count, frame, self.shape.table, *rates) for state, update, frame in moves
+        ]
+
+
+def _points(states: Tensor, count: int) -> Tensor:
+    return states[:, : 2 * count].reshape(len(states), count, 2)
+
+
+def _fitting_loss(stage: StageTwin, answer: Answer, truths: Tensor, labelled: Tensor, scheme: Scheme) -> Tensor:
+    real = len(labelled)
+    states, truths, count = answer.state[:real], truths[:real], stage.count
+    true_points = _points(truths, count)
+    loss = losses.point_loss(_points(states, count), true_points, labelled, scheme, knee=0.02 + stage.reach)
+    loss = loss + 0.5 * losses.parameter_loss(states[:, 2 * count :], truths[:, 2 * count :])
+    unaided = (answer.local_points[:real] - true_points[:, stage.sites.landmarks]).norm(dim=2) * labelled[
+        :, stage.sites.landmarks
+    ]
+    return loss.mean() + 0.25 * torch.log1p(unaided / (0.01 + stage.reach)).mean()
+
+
+def _verdict_loss(answer: Answer, truths: Tensor, batch: Sequence[Example], real: int) -> Tensor:
+    seen = np.array([np.concatenate([each.uncovered, each.facing]) for each in batch[:real]], np.float32)
+    count = seen.shape[1] // 2
+    good = losses.chance_of_good_fit(_points(answer.state, count), _points(truths, count))
+    seeing = losses.binary_loss(answer.verdicts[:real, :-1], torch.from_numpy(seen)).mean()
+    return 0.5 * seeing + 0.15 * losses.binary_loss(answer.verdicts[:, -1], good)
+
+
+def _disagreement(states: Tensor, frames: Sequence[Placement]) -> Tensor:
+    """The mean distance between the two answers for each repeated face, as a share of the face."""
+    centres, axes = torch.tensor(frames, dtype=torch.complex64).T[..., None]
+    points = centres + axes * torch.view_as_complex(states.reshape(len(states), -1, 2).contiguous())
+    return ((points[:_REPEATED] - points[-_REPEATED:]) / axes[:_REPEATED]).abs().clamp(max=0.02).mean()
+
+
+def train_deep_cascade(
+    faces: TrainingFaces,
+    taught: Sequence[Subject],
+    base: DeepCascade | None,
+    recipe: DeepRecipe,
+    progress: Progress = silent,
+    checkpoint: Path | None = None,
+) -> DeepCascade:
+    """`taught` are further faces, labelled by a teacher. With a `base`, this fine-tunes it."""
+    torch.manual_seed(recipe.seed)
+    if base is None:
+        twin = CascadeTwin(faces, taught, [design.sites(faces.shape) for design in recipe.stages], recipe).train()
+    else:
+        twin = _heir(base, faces, taught, recipe)
+    optimise(
+        twin,
+        twin.loss,
+        recipe.steps,
+        seed=recipe.seed,
+        progress=progress,
+        checkpoint=checkpoint,
+        rate=recipe.rate,
+        whiten=True,
+    )
+    cascade = twin.export()
+    return replace(cascade, judge=calibrate(cascade.read, faces, recipe.seed, progress))
+
+
+def _heir(base: DeepCascade, faces: TrainingFaces, taught: Sequence[Subject], recipe: DeepRecipe) -> CascadeTwin:
+    if faces.shape.scheme == base.shape.scheme:  # Its stages have learned from where its own mean starts.
+        faces = replace(faces, shape=base.shape)
+    elif not base.shape.is_coupled:
+        faces = replace(faces, shape=replace(faces.shape, mean_parameters=np.empty(0)))
+    distances = nearest_points(base, faces)
+    sites, parents = zip(
+        *(inherited_sites(each, distances, each is base.stages[-1]) for each in base.stages), strict=True
+    )
+    twin = CascadeTwin(faces, taught, sites, recipe)
+    for stage_twin, stage, own_parents in zip(twin.stages, base.stages, parents, strict=True):
+        inherit(stage_twin, stage, base.shape, distances, own_parents)
+    return twin.eval()
