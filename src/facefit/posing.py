@@ -60,7 +60,7 @@ class Poser:
         to_camera = rotation_towards(sight.real, sight.imag)
         if self.camera is None:
             if prior is not None:
-                parameters = refit(model, parameters, as_ibug(fit.points), prior=prior)
+                parameters = refit(model, parameters, as_ibug(fit.points), prior=prior, steps=1)
             points, rotation = fit.points - middle, morphable.rotation_of(parameters)
             distance, nearness = focal / morphable.scale_of(parameters) * math.hypot(abs(sight), 1), 0.0
         else:

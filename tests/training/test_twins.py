@@ -3,9 +3,9 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from facefit.layers.design import Layer, conv, depthwise, separable  # noqa: E402
-from facefit.training.networks import shortcuts  # noqa: E402
-from facefit.training.networks.twin import Twin  # noqa: E402
+from facefit.layers.design import Layer, conv, depthwise, separable
+from facefit.training.networks import shortcuts
+from facefit.training.networks.twin import Twin
 
 
 def gradients(function, *inputs):

@@ -123,8 +123,8 @@ class DeepCascade:
         return self.read(image, start)[0]
 
     def fit_shape(self, image: Pyramid, start: Fit) -> Fit:
-        parameters = self.shape.parameters_for(start.points, start.parameters)
-        return self._judged(self._run(image, start.points, parameters, self.stages[-STAGES_FROM_A_SHAPE:]))[0]
+        points, parameters = self.shape.relaxed(start.points, start.parameters)
+        return self._judged(self._run(image, points, parameters, self.stages[-STAGES_FROM_A_SHAPE:]))[0]
 
     def read(self, image: Pyramid, start: Placement) -> tuple[Fit, Doubles]:
         """The fit from a box, and the evidence that its confidence rests on."""

@@ -17,7 +17,7 @@ from facefit.imaging.pyramid import Pyramid
 from facefit.layers.dense import Dense
 
 _GRID = (np.linspace(-0.45, 0.45, 4) + 1j * np.linspace(-0.45, 0.45, 4)[:, None]).ravel()
-_STAGES_FROM_A_SHAPE = 4
+_STAGES_FROM_A_SHAPE = 5
 
 
 class Gradients(NamedTuple):
@@ -101,8 +101,8 @@ class LinearCascade:
         return best_of_restarts(lambda box: self._finish(self.run(image, self.start(image, box), self.stages)), start)
 
     def fit_shape(self, image: Pyramid, start: Fit) -> Fit:
-        parameters = self.shape.parameters_for(start.points, start.parameters)
-        return self._finish(self.run(image, Step(start.points, parameters), self.stages[-_STAGES_FROM_A_SHAPE:]))
+        step = Step(*self.shape.relaxed(start.points, start.parameters))
+        return self._finish(self.run(image, step, self.stages[-_STAGES_FROM_A_SHAPE:]))
 
     def trace(self, image: Pyramid, start: Placement) -> Iterator[Step]:
         """The face before the first stage, and after each."""

@@ -5,8 +5,8 @@ from typing import Annotated
 from typer import Option
 
 from facefit.cli import options
-from facefit.cli.terminal import with_progress
 from facefit.errors import DatasetError, FacefitError
+from facefit.training.progress import with_progress
 
 
 def synthesize(

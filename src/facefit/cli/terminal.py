@@ -1,11 +1,8 @@
 """Errors, tables and progress bars."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
-
-Step = TypeVar("Step")
 
 
 def _inert(text: str) -> str:
@@ -33,14 +30,6 @@ def print_table(rows: Sequence[dict[str, str]], to_stderr: bool = False) -> None
     if not console.is_terminal:  # In a log, each row stays on one line.
         console.width = 10_000
     console.print(table)
-
-
-def with_progress(steps: Sequence[Step], description: str, /) -> Iterable[Step]:
-    """A bar with the time left, on standard error. In a log, one line when it ends."""
-    from rich.console import Console
-    from rich.progress import track
-
-    return track(steps, f"{description:<26}", console=Console(stderr=True), refresh_per_second=2, update_period=0.5)
 
 
 @contextmanager

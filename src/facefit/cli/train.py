@@ -8,10 +8,10 @@ from typing import Annotated
 from typer import Option
 
 from facefit.cli import options
-from facefit.cli.terminal import with_progress
 from facefit.errors import FacefitError, ModelError
 from facefit.io.outputs import replacing
 from facefit.loading import model_card, save_aligner
+from facefit.training.progress import with_progress
 
 
 def train(

@@ -35,3 +35,8 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Compile a small function that only kernels call, as a part of its callers."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def routine(function: Function) -> Function:
+    """Compile a larger function that only kernels call. Its code is cached as a part of theirs."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))

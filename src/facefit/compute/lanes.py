@@ -10,12 +10,17 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+import numpy as np
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from facefit.compute.kernel import Array
+
 LANES = 16
+HAS_WIDE_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
+"""Whether a dozen vectors and more fit in registers at once."""
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FUSABLE = ("contract",)
@@ -40,6 +45,15 @@ def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
+def aligned(array: Array) -> Array:
+    """A copy that starts on a cache line, so that no vector straddles two."""
+    room = np.empty(array.nbytes + 64, np.uint8)
+    start = -room.ctypes.data % 64
+    copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, count: int) -> Any:
     if isinstance(kind, Lanes):
         return value
@@ -53,29 +67,37 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, tar
     return builder.bitcast(builder.gep(data, [offset]), target.as_pointer())
 
 
-def _loader(count: int) -> Any:
-    def load(_: Any, array: Any, offset: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            stored = ir.VectorType(context.get_data_type(array.dtype), count)
-            values = builder.load(_address(context, builder, array, args[0], args[1], stored), align=1)
-            if array.dtype == types.float32:
-                return values
-            if array.dtype == types.uint16:
-                ints = ir.VectorType(_INT, count)
-                bits = builder.shl(builder.zext(values, ints), ints([16] * count))
-                return builder.bitcast(bits, ir.VectorType(_FLOAT, count))
-            widen = builder.sitofp if array.dtype.signed else builder.uitofp
-            return widen(values, ir.VectorType(_FLOAT, count))
+def _emit_load(array: Any, count: int) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored, floats = ir.VectorType(context.get_data_type(array.dtype), count), ir.VectorType(_FLOAT, count)
+        values = builder.load(_address(context, builder, array, args[0], args[1], stored), align=1)
+        if array.dtype == types.float32:
+            return values
+        if array.dtype == types.uint16:
+            ints = ir.VectorType(_INT, count)
+            return builder.bitcast(builder.shl(builder.zext(values, ints), ints([16] * count)), floats)
+        return (builder.sitofp if array.dtype.signed else builder.uitofp)(values, floats)
 
-        return (Lanes(count)(array, types.intp), emit) if array.layout == "C" else None
-
-    return intrinsic(load)
+    return emit
 
 
-load = _loader(LANES)
-"""`load(array, offset)`: 16 floats or integers, as floats."""
-load_half = _loader(LANES // 2)
-"""`load_half(array, offset)`: 8 floats or integers, as floats."""
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """`load(array, offset)`: 16 floats or integers, as floats."""
+    return (Lanes(LANES)(array, types.intp), _emit_load(array, LANES)) if array.layout == "C" else None
+
+
+@intrinsic
+def load_half(_: Any, array: Any, offset: Any) -> Any:
+    """`load_half(array, offset)`: 8 of them."""
+    return (Lanes(LANES // 2)(array, types.intp), _emit_load(array, LANES // 2)) if array.layout == "C" else None
+
+
+@intrinsic
+def load_several(_: Any, array: Any, offset: Any, vectors: Any) -> Any:
+    """`load_several(array, offset, vectors)`: 16 for each item of a tuple, whose length a kernel is compiled for."""
+    count = LANES * vectors.count
+    return (Lanes(count)(array, types.intp, vectors), _emit_load(array, count)) if array.layout == "C" else None
 
 
 @intrinsic

@@ -45,6 +45,8 @@ class Candidates(NamedTuple):
 
     def distinct(self, least_logit: float, separation: float) -> "Candidates":
         """The likely ones, best first, without those that repeat a better one."""
+        if not len(self.logits):
+            return self
         ranked = self.take(np.argsort(-self.logits, kind="stable")[: np.count_nonzero(self.logits > least_logit)])
         return ranked.take(mark_distinct(ranked.centres, np.abs(ranked.axes), separation))
 

@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from facefit.compute.kernel import Array, Doubles, Floats
+from facefit.compute.kernel import Array, Doubles, Floats, kernel
 from facefit.geometry.fitting import fit_parameters
-from facefit.geometry.morphable import MorphableModel, placed
+from facefit.geometry.morphable import RIGID, SCALE_X, SCALE_Y, MorphableModel, placed, project
 from facefit.geometry.placement import Placement, Points, align, as_xy
 from facefit.geometry.schemes import IBUG_68, Scheme
 
+_KEPT_DEFORMATION, _KEPT_DETAIL = 0.7, 0.5  # Detail is what the 3D model cannot express.
 _NO_TABLE = np.zeros((2, 1, 3, 1), np.float32)
 
 
@@ -72,6 +73,18 @@ class ShapeModel:
             return self.mean_parameters
         return fit_parameters(self.face_model, points) if known is None else known
 
+    def relaxed(self, points: Points, known: Doubles | None) -> tuple[Points, Doubles]:
+        """A face drawn part of the way back to an ordinary one in the same pose, to start a cascade from.
+
+        A cascade corrects most errors of its start but not all. Fed its own answer frame after
+        frame, it would let the rest pile up.
+        """
+        parameters = self.parameters_for(points, known)
+        if not self.is_coupled:
+            ordinary = self.frame_of(points).to_image(self.mean_points)
+            return ordinary + _KEPT_DEFORMATION * (points - ordinary), parameters
+        return _relaxed(self.table, points, parameters)
+
     @cached_property
     def nearest_ibug(self) -> Array:
         """For each point, the nearest of iBUG's 68 on the mean face. Needs 3D correspondences."""
@@ -79,3 +92,15 @@ class ShapeModel:
             return np.arange(IBUG_68.points)
         fitted = self.face_model.project(fit_parameters(self.face_model, self.scheme.as_ibug(self.mean_points)))
         return np.asarray(np.abs(self.mean_points[:, None] - fitted).argmin(1))
+
+
+@kernel
+def _relaxed(table: Floats, points: Points, parameters: Doubles) -> tuple[Points, Doubles]:
+    plainer = parameters.copy()
+    plainer[SCALE_X] = plainer[SCALE_Y] = (parameters[SCALE_X] + parameters[SCALE_Y]) / 2
+    for index in range(RIGID, len(plainer)):
+        plainer[index] *= _KEPT_DEFORMATION
+    before, after = project(table, parameters, 0.0)[0], project(table, plainer, 0.0)[0]
+    for index in range(len(points)):
+        after[index] += _KEPT_DETAIL * (points[index] - before[index])
+    return after, plainer

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facefit.compute.kernel import Bytes, Floats, helper, kernel
-from facefit.compute.lanes import LANES, interpolate, load, maximum, minimum, store
+from facefit.compute.lanes import LANES, interpolate, item, load, maximum, minimum, store
 from facefit.geometry.placement import Placement
 
 _LARGEST_STEP = 1.6  # Source pixels per output pixel beyond which the next level is read.
@@ -30,7 +30,7 @@ class Pyramid(NamedTuple):
         """Build a pyramid whose full-size image `fill` writes in place."""
         pixels = np.empty(height * width * 4 // 3 + width + 2, np.uint8)
         fill(pixels[: height * width].reshape(height, width))
-        _fill_levels(pixels, height, width)
+        _fill_levels(pixels, pixels, height, width)
         return cls(pixels, height, width)
 
     @property
@@ -45,17 +45,18 @@ class Pyramid(NamedTuple):
 
 
 @kernel
-def _fill_levels(pixels: Bytes, height: int, width: int) -> None:
+def _fill_levels(pixels: Bytes, same_pixels: Bytes, height: int, width: int) -> None:
+    """The array comes twice: LLVM will not vectorise a loop that it sees reading and writing one array."""
     start = 0
     while min(height, width) >= 2:
         end = start + height * width
         for row in range(height // 2):
             upper = pixels[start + 2 * row * width :]
             lower = upper[width:]
-            halved = pixels[end + row * (width // 2) :]
+            halved = same_pixels[end + row * (width // 2) :]
             for x in range(width // 2):
-                pair = np.uint16(upper[2 * x]) + np.uint16(upper[2 * x + 1])
-                halved[x] = np.uint16(pair + np.uint16(lower[2 * x]) + np.uint16(lower[2 * x + 1]) + 2) >> 2
+                total = item(upper, 2 * x) + item(upper, 2 * x + 1) + item(lower, 2 * x) + item(lower, 2 * x + 1)
+                halved[x] = np.uint16(total + 2) >> 2
         start, height, width = end, height // 2, width // 2
 
 

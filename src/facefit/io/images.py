@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from facefit.compute.kernel import Array, Bytes, kernel
+from facefit.compute.kernel import Array, Bytes, helper, kernel
+from facefit.compute.lanes import item
 from facefit.errors import ImageError
 from facefit.imaging.pyramid import Pyramid
 
@@ -18,7 +19,6 @@ MAX_PIXELS = 160_000_000
 IMAGE_SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .png .webp .avif .tif .tiff .bmp .gif .pgm .ppm .pnm .jp2".split())
 # Pillow reads more, but some of its other readers start outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000")
-_LUMA_WEIGHTS = (77, 150, 29)  # In 256ths.
 _WIDE_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 
 
@@ -30,12 +30,10 @@ def read_pyramid(image: ImageLike, bgr: bool = False) -> Pyramid:
     pixels = _read_pixels(image, "L", bgr)
     if pixels.ndim == 2:
         return Pyramid.of(pixels)
-    weights = _LUMA_WEIGHTS
-    if pixels.strides[2] < 0:  # A view with its channels reversed is read as it lies in memory.
-        pixels, weights = pixels[..., ::-1], weights[::-1]
-    colours = np.ascontiguousarray(pixels).reshape(-1)
+    is_reversed = pixels.strides[2] < 0  # Such a view is read as it lies in memory, without a copy.
+    colours = np.ascontiguousarray(pixels[..., ::-1] if is_reversed else pixels).reshape(-1)
     colours.flags.writeable = False  # So that one compiled kernel serves every caller.
-    return Pyramid.filled(*pixels.shape[:2], lambda luma: _weigh_colours(colours, *weights, luma.reshape(-1)))
+    return Pyramid.filled(*pixels.shape[:2], lambda luma: _weigh_colours(colours, is_reversed, luma.reshape(-1)))
 
 
 def read_picture(image: ImageLike, bgr: bool = False) -> Image.Image:
@@ -44,10 +42,19 @@ def read_picture(image: ImageLike, bgr: bool = False) -> Image.Image:
 
 
 @kernel
-def _weigh_colours(colours: Bytes, first: int, second: int, third: int, luma: Bytes) -> None:
-    for index in range(len(luma)):
-        total = first * colours[3 * index] + second * colours[3 * index + 1] + third * colours[3 * index + 2]
-        luma[index] = np.uint16(total + 128) >> 8
+def _weigh_colours(colours: Bytes, is_reversed: bool, luma: Bytes) -> None:
+    # Two loops with constant weights vectorise three times as well as one with variable ones.
+    if is_reversed:
+        for index in range(len(luma)):
+            luma[index] = _luma(colours, 3 * index + 2, 3 * index + 1, 3 * index)
+    else:
+        for index in range(len(luma)):
+            luma[index] = _luma(colours, 3 * index, 3 * index + 1, 3 * index + 2)
+
+
+@helper
+def _luma(colours: Bytes, red: int, green: int, blue: int) -> np.uint16:
+    return np.uint16(77 * item(colours, red) + 150 * item(colours, green) + 29 * item(colours, blue) + 128) >> 8
 
 
 def _read_pixels(image: ImageLike, wanted_mode: str, bgr: bool) -> Bytes:

@@ -73,7 +73,8 @@ def read_dlib(path: Path) -> Iterator[LabelledFace]:
         raise DatasetError(f"{path}: not valid XML ({error})") from error
     names = {part.get("name", "").strip() for part in root.iter("part")}
     if all(name.isdecimal() and len(name) < 9 for name in names):
-        slots = {name: sorted(set(map(int, names))).index(int(name)) for name in names}
+        ranks = {number: rank for rank, number in enumerate(sorted(set(map(int, names))))}
+        slots = {name: ranks[int(name)] for name in names}
     else:
         slots = {name: index for index, name in enumerate(sorted(names))}
     for image in root.iter("image"):
@@ -88,8 +89,8 @@ def read_dlib(path: Path) -> Iterator[LabelledFace]:
                     raise DatasetError(f"{place}: has point {part.get('name')} twice")
                 points[slot] = complex(*read_numbers(place, [part.get("x", ""), part.get("y", "")], 2))
             # COCO marks a point as left out on purpose. Here it may as well have been forgotten.
-            if 2 * np.isnan(points).sum() > len(points):
-                raise DatasetError(f"{place}: has only {(~np.isnan(points)).sum()} of the {len(points)} points")
+            if np.isnan(points).any():
+                raise DatasetError(f"{place}: has only {(~np.isnan(points)).sum()} of the file's {len(points)} points")
             left, top, width, height = read_numbers(place, [box.get(side, "") for side in _DLIB_BOX], 4)
             corners = np.array([left, top, left + width - 1, top + height - 1])
             yield LabelledFace(image_path(path, image.get("file", "")), points, place, corners)

@@ -14,6 +14,7 @@ from av.video.reformatter import ColorRange
 from PIL import Image
 
 from facefit.compute.kernel import Bytes, kernel
+from facefit.compute.lanes import item
 from facefit.errors import VideoError
 from facefit.imaging.pyramid import Pyramid
 from facefit.io.images import MAX_PIXELS
@@ -70,7 +71,9 @@ def _to_full_range(stored: Bytes, width: int) -> Bytes:
     for row in range(len(stored)):
         source, target = stored[row], luma[row]
         for column in range(width):
-            target[column] = np.uint16((min(max(source[column], np.uint8(16)), np.uint8(235)) - 16) * 298 + 150) >> 8
+            target[column] = (
+                np.uint16((min(max(item(source, column), np.uint8(16)), np.uint8(235)) - 16) * 298 + 150) >> 8
+            )
     return luma
 
 

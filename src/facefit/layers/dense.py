@@ -1,11 +1,12 @@
 """Fully connected layers with 8-bit weights: for one face, reading the weights is the whole cost."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from facefit.compute.kernel import Array, Floats, kernel
-from facefit.compute.lanes import LANES, item, load, maximum, store
+from facefit.compute.lanes import LANES, aligned, item, load, maximum, store
 
 _BLOCK = 2 * LANES
 
@@ -54,12 +55,16 @@ class Dense:
         whole = self.weights.swapaxes(1, 2).reshape(*self.input_scales.shape, -1)
         return whole * self.input_scales[..., None] * self.output_scales[:, None], self.biases
 
+    @cached_property
+    def _aligned(self) -> Array:
+        return aligned(self.weights)
+
     def __call__(self, inputs: Floats) -> Floats:
         """All groups' outputs in one row, from all groups' inputs in one row."""
         if inputs.size != self.input_scales.size:
             raise ValueError(f"a dense layer reads {self.input_scales.size} numbers, not {inputs.size}")
         floor = 0.0 if self.relu else -np.inf
-        return _multiply(inputs, self.weights, self.input_scales, self.output_scales, self.biases, floor)
+        return _multiply(inputs, self._aligned, self.input_scales, self.output_scales, self.biases, floor)
 
 
 @kernel

@@ -46,6 +46,8 @@ class Follower:
 
         in_sight = [] if is_new else [track for track in self._tracks if track.estimate is not None]
         followed, strangers = self._follow(in_sight, image, before, everywhere)
+        if len(followed) < len(in_sight):
+            search.forget()
         oldest = self._clock - REMEMBERED_SECONDS
         self._tracks = [track for track in self._tracks if track in followed or track.time > oldest]
         if len(followed) != self._finder.max_faces:

@@ -15,7 +15,7 @@ from facefit.alignment.coupling import advance, state_of
 from facefit.alignment.deep_cascade import STAGES_FROM_A_SHAPE, DeepCascade, Sites
 from facefit.compute.kernel import Array, Doubles, Floats
 from facefit.geometry.morphable import NOD, RIGID, TILT, placed
-from facefit.geometry.placement import Placement, Points
+from facefit.geometry.placement import Placement, Points, as_points
 from facefit.geometry.schemes import Scheme
 from facefit.geometry.shapes import ShapeModel
 from facefit.layers.design import Layer, conv, separable
@@ -79,7 +79,7 @@ def _spread_out(points: Points, count: int) -> Array:
 class DeepRecipe:
     steps_per_face: float = 10
     steps: int = 0
-    batch: int = 56
+    batch: int = 52
     new_pictures: int = 24
     """In each step. The rest of a batch are recent pictures with new starts."""
     synthesized_share: float = 0.35
@@ -101,6 +101,7 @@ class DeepRecipe:
 FINE_TUNING = DeepRecipe(steps_per_face=3, rate=4e-4)
 
 _REPEATED = 6  # Faces that the last stage sees twice, under other noise and starts, to learn to agree with itself.
+_FOLLOWED = 7  # Faces kept from step to step and started from their last answer, as in video, to unlearn drift.
 _SPOILED = 4  # Starts with no face to find, which only teach confidence.
 
 
@@ -112,6 +113,7 @@ class CascadeTwin(nn.Module):
         self.faces, self.taught, self.recipe = faces, taught, recipe
         self.examples = Examples(faces, recipe.synthesized_share, PoseRange(), recipe.hardship)
         self.recent: deque[Example] = deque(maxlen=1500)
+        self.followed: list[tuple[Example, _Face]] = []
         self.shape = shape = faces.shape
         self.stages = [
             StageTwin(sites, design.layers, design.reach, shape.mean_state, shape.count, design is recipe.stages[-1])
@@ -133,6 +135,7 @@ class CascadeTwin(nn.Module):
         """The face as it might have been a video frame ago: moved, turned, and with another expression."""
         (points, parameters), model = face, self.shape.face_model
         frame = self.shape.frame_of(points)
+        points = points + as_points(rng.normal(0, 0.006 * amount * frame.size, (len(points), 2)))
         motion = jittered(frame, rng, 0.035 * amount, 0.025 * amount, 2.5 * amount).moved(*frame.inverse())
         if not (self.shape.is_coupled and model):
             return motion.to_image(points), parameters
@@ -142,27 +145,31 @@ class CascadeTwin(nn.Module):
         return motion.to_image(points + model.project(changed) - model.project(parameters)), placed(changed, motion)
 
     def loss(self, rng: Generator, share_done: float) -> Tensor:
-        batch, shape = self._batch(rng), self.shape
-        faces = [shape.mean_face(each.start) for each in batch]
-        real, total = len(batch) - _SPOILED, torch.zeros(())
-        labelled = losses.stacked(each.labelled for each in batch[:real])
-        for number, stage in enumerate(self.stages, 1 - len(self.stages)):
-            if number == 1 - STAGES_FROM_A_SHAPE:
-                faces = [self._shaken(face, rng, 1.0) if rng.random() < 0.25 else face for face in faces]
-            if number == 0:
+        """The batch's order is: followed faces, the rest, spoiled starts, and the first few again."""
+        batch, total, real = self._batch(rng), torch.zeros(()), self.recipe.batch - _SPOILED
+        faces = [self.shape.mean_face(each.start) for each in batch]
+        for remaining, stage in zip(range(len(self.stages), 0, -1), self.stages, strict=True):
+            if remaining == STAGES_FROM_A_SHAPE:
+                faces = [self._shaken(face, rng, 1.2 * rng.random()) if rng.random() < 0.3 else face for face in faces]
+                faces = [
+                    self._shaken(self.shape.relaxed(*face), rng, rng.random() ** 2) for _, face in self.followed
+                ] + faces
+                batch, real = [each for each, _ in self.followed] + batch, real + len(self.followed)
+            if remaining == 1:
                 batch = batch + batch[:_REPEATED]
                 faces = faces + [self._shaken(face, rng, 0.2) for face in faces[:_REPEATED]]
             frames, patches, states, truths = self._observe(stage, batch, faces)
-            if number == 0:
+            if remaining == 1:
                 patches[-_REPEATED:] += 0.08 * noise_like(patches[-_REPEATED:], rng)
             answer = stage(torch.from_numpy(patches), torch.from_numpy(states))
-            total = total + _fitting_loss(stage, answer, torch.from_numpy(truths), labelled, shape.scheme)
-            if number == 0:
-                total = total + _verdict_loss(answer, torch.from_numpy(truths), batch, real)
-                total = total + 8 * _disagreement(answer.state[:, : 2 * stage.count], frames)
-            else:
-                faces = self._advance(states, answer.state.detach().numpy() - states, frames, self.recipe.coupling)
-        return total
+            labelled = losses.stacked(each.labelled for each in batch[:real])
+            total = total + _fitting_loss(stage, answer, torch.from_numpy(truths), labelled, self.shape.scheme)
+            faces = self._advance(states, answer.state.detach().numpy() - states, frames, self.recipe.coupling)
+        # The oldest followed face makes way for a new one.
+        known = len(self.followed)
+        self.followed = list(zip(batch[: known + 1], faces, strict=False))[-_FOLLOWED:]
+        total = total + _verdict_loss(answer, torch.from_numpy(truths), batch, real)
+        return total + 8 * _disagreement(answer.state[:, : 2 * self.shape.count], frames)
 
     @torch.no_grad()
     def export(self) -> DeepCascade:
@@ -248,14 +255,7 @@ def train_deep_cascade(
     else:
         twin = _heir(base, faces, taught, recipe)
     optimise(
-        twin,
-        twin.loss,
-        recipe.steps,
-        seed=recipe.seed,
-        progress=progress,
-        checkpoint=checkpoint,
-        rate=recipe.rate,
-        whiten=True,
+        twin, twin.loss, recipe.steps, seed=recipe.seed, progress=progress, checkpoint=checkpoint, rate=recipe.rate
     )
     cascade = twin.export()
     return replace(cascade, judge=calibrate(cascade.read, faces, recipe.seed, progress))

@@ -13,7 +13,7 @@ from facefit.alignment.heatmap import parameter_units
 from facefit.compute.kernel import Floats
 from facefit.layers.dense import Dense
 from facefit.layers.design import Layer
-from facefit.training.networks.precision import reduced_precision
+from facefit.training.networks.loop import reduced_precision
 from facefit.training.networks.shortcuts import normalise
 from facefit.training.networks.twin import Twin, folded
 

@@ -18,8 +18,7 @@ from facefit.imaging.window import Window
 from facefit.layers.design import Layer, conv, depthwise, separable
 from facefit.layers.network import Network
 from facefit.synthesis.augmentation import cut_edge, degrade, occlude, random_shift, random_turn
-from facefit.training.networks.loop import optimise
-from facefit.training.networks.precision import reduced_precision
+from facefit.training.networks.loop import optimise, reduced_precision
 from facefit.training.networks.twin import Twin
 from facefit.training.progress import Progress, silent
 from facefit.training.scenes import Photo

@@ -23,8 +23,7 @@ from facefit.synthesis.subjects import PoseRange
 from facefit.training.confidence import astray, calibrate
 from facefit.training.faces import TrainingFaces
 from facefit.training.networks import backbone, losses
-from facefit.training.networks.loop import optimise
-from facefit.training.networks.precision import reduced_precision
+from facefit.training.networks.loop import optimise, reduced_precision
 from facefit.training.networks.twin import Twin
 from facefit.training.progress import Progress, silent
 

@@ -9,10 +9,14 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from facefit.io.outputs import replacing
-from facefit.training.networks.whitening import WhitenedAdamW
 from facefit.training.progress import Progress
 
 _SAVE_EVERY = 250
+
+
+def reduced_precision() -> torch.autocast:
+    """bfloat16 where the CPU has instructions for it, and is then about twice as fast."""
+    return torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported())
 
 
 def optimise(
@@ -25,13 +29,12 @@ def optimise(
     checkpoint: Path | None,
     rate: float = 4e-3,
     decay: float = 0.05,
-    whiten: bool = False,
 ) -> None:
     """Lower `loss_of(rng, share of the steps done)` by AdamW, going on from `checkpoint` if it exists."""
     weights = [parameter for parameter in model.parameters() if parameter.ndim > 1]
     others = [parameter for parameter in model.parameters() if parameter.ndim <= 1]
     groups = [{"params": weights, "weight_decay": decay}, {"params": others, "weight_decay": 0.0}]
-    optimiser = (WhitenedAdamW if whiten else torch.optim.AdamW)(groups, betas=(0.9, 0.98), fused=True)
+    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
     done = 0
     if checkpoint and checkpoint.exists():
         saved = torch.load(checkpoint, weights_only=True)

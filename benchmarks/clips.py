@@ -1,0 +1,110 @@
+"""Seeded video clips with known landmarks, made by moving labelled faces over a photo."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from common import DATA
+from scipy import ndimage
+
+from facefit.geometry import morphable
+from facefit.geometry.placement import Placement
+from facefit.imaging.pyramid import remap, warp
+from facefit.io.datasets import is_validation, read_dataset
+from facefit.io.images import read_pyramid
+from facefit.synthesis.head import bundled_head
+from facefit.synthesis.profiling import MeshedPhoto
+from facefit.synthesis.subjects import Subject
+from facefit.training.faces import face_model_for, fitted
+
+WIDTH, HEIGHT, RATE, FRAMES, EYES = 640, 480, 30, 75, 70
+KINDS = ("still", "moving", "turning", "blurred", "occluded", "crossing", "vanishing", "cut")
+
+_SIDE = 230  # Of the piece of photo that moves.
+_LINE = np.linspace(-1, 1, _SIDE)
+_MASK = np.clip((1 - np.hypot(_LINE / 0.72, (_LINE[:, None] + 0.08) / 0.9)) * 12, 0, 1).astype(np.float32)
+
+
+@dataclass
+class Shot:
+    """One frame. The dictionaries hold each person who is plainly in view."""
+
+    image: np.ndarray
+    points: dict
+    rotations: dict
+
+
+def people(validation, count, seed=0):
+    """Faces that the 3D model fits and that their photos do not cut."""
+    training = read_dataset(DATA / "300w", training=True)
+    faces = [face for face in training.faces if is_validation(face.image)]
+    faces, model = faces if validation else read_dataset(DATA / "300w", training=False).faces, face_model_for(training)
+    chosen = []
+    for index in np.random.default_rng(seed).permutation(len(faces)):
+        subject = fitted(Subject.load(faces[index], faces[index].points, training.scheme), model)
+        if subject.parameters is not None and abs(subject.parameters[morphable.TURN]) < 0.35:
+            chosen.append(subject)
+        if len(chosen) == count:
+            break
+    return chosen
+
+
+def backgrounds():
+    images = (read_pyramid(path) for path in sorted((DATA / "scenes/no-face").glob("*.jpg")) if is_validation(path))
+    steps = ((image, min(image.width / WIDTH, image.height / HEIGHT)) for image in images)
+    return [
+        warp(each, complex(each.width, each.height) / 2, step + 0j, 1j * step, HEIGHT, WIDTH) for each, step in steps
+    ]
+
+
+class _Actor:
+    def __init__(self, subject):
+        self.subject, self.meshed = subject, MeshedPhoto(bundled_head(), subject.points, subject.parameters)
+        self.centre = Placement.around(subject.points, 0).centre
+        self.step = abs(subject.points[45] - subject.points[36]) / EYES
+
+    def paint(self, canvas, position, roll=0.0, nod=0.0, turn=0.0):
+        """Returns the points and the rotation."""
+        own_nod, own_turn = self.subject.parameters[[morphable.NOD, morphable.TURN]]
+        turned = self.meshed.turned(own_nod + nod, own_turn + np.copysign(turn, own_turn))
+        left, top = int(position.real) - _SIDE // 2, int(position.imag) - _SIDE // 2
+        axis = self.step * np.exp(-1j * roll)
+        piece = Placement(self.centre + axis * (complex(left, top) - position), axis)
+        face = remap(self.subject.image, turned.sources(piece, _SIDE, _SIDE), self.step)
+        region = canvas[top : top + _SIDE, left : left + _SIDE]
+        region += _MASK * (face - region)
+        rotation = morphable.rotation_of(morphable.placed(turned.parameters, piece.inverse()))
+        return piece.to_face(turned.points) + complex(left, top), rotation
+
+
+def clip(kind, first, second, background, seed):
+    """Yields shots. Person 0 is `first`; `second` appears in a crossing or after a cut."""
+    rng, actors = np.random.default_rng(seed), [_Actor(first), _Actor(second)]
+    for frame in range(FRAMES):
+        canvas, shown, phase = background.copy(), {}, frame / FRAMES
+        sway = 320 + 240j + 25 * np.sin(frame / 9) + 10j * np.sin(frame / 7)
+        rush = 320 + 240j + 140 * np.sin(frame / 10) + 45j * np.sin(frame / 8.5)  # Up to 15 px a frame.
+        if kind == "still":
+            shown[0] = actors[0].paint(canvas, 320 + 240j)
+        elif kind in ("moving", "blurred"):
+            shown[0] = actors[0].paint(canvas, rush, roll=0.25 * np.sin(frame / 6))
+            if kind == "blurred":
+                canvas = ndimage.uniform_filter1d(canvas, 1 + 2 * round(abs(7 * np.cos(frame / 10))), axis=1)
+        elif kind == "turning":
+            turn, nod = 0.85 * np.sin(2 * np.pi * phase) ** 2, 0.25 * np.sin(frame / 7)
+            shown[0] = actors[0].paint(canvas, sway, nod=nod, turn=turn)
+        elif kind == "occluded":
+            shown[0] = actors[0].paint(canvas, sway)
+            left = int(130 + 320 * phase)
+            canvas[235:, left : left + 55] = background[:245, 300:355]
+        elif kind == "crossing":
+            shown[0] = actors[0].paint(canvas, 130 + 380 * phase + 230j)
+            shown[1] = actors[1].paint(canvas, 510 - 380 * phase + 250j)
+            if abs(760 * phase - 380) < 140:
+                del shown[0]
+        elif kind == "vanishing" and not 20 <= frame < 50:
+            shown[0] = actors[0].paint(canvas, sway + 60 * (frame >= 50), turn=0.3 * (frame >= 50))
+        elif kind == "cut":
+            shown[int(phase > 0.5)] = actors[int(phase > 0.5)].paint(canvas, sway)
+        canvas += 3 * rng.standard_normal(canvas.shape, np.float32)
+        image = np.rint(canvas).clip(0, 255).astype(np.uint8)
+        yield Shot(image, *({person: truth[part] for person, truth in shown.items()} for part in range(2)))

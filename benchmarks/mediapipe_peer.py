@@ -1,0 +1,19 @@
+"""Times MediaPipe FaceMesh on the frames in a .npy file, once for each line on standard input.
+
+`speed.py` runs this with the Python of an environment that has mediapipe==0.10.21.
+"""
+
+import sys
+import time
+
+import mediapipe
+import numpy as np
+
+frames = np.load(sys.argv[1])
+with mediapipe.solutions.face_mesh.FaceMesh(max_num_faces=1) as mesh:
+    mesh.process(frames[0])
+    for _ in sys.stdin:
+        begun = time.process_time()
+        found = [mesh.process(frame).multi_face_landmarks for frame in frames]
+        assert all(found)
+        print(1000 * (time.process_time() - begun) / len(frames), flush=True)

@@ -1,0 +1,102 @@
+"""Rebuilds a bundled model: `python -m facefit.training.bundled NAME DATA`.
+
+`docs/models.md` describes the data folder, and the order to build in.
+"""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from facefit.io.datasets import is_validation, read_dataset, read_empty_scenes, read_scenes
+from facefit.io.model_files import BUNDLED, write_model
+from facefit.loading import save_aligner
+from facefit.training.appearance import train_appearance
+from facefit.training.faces import TrainingFaces
+from facefit.training.head_mesh import build_head
+from facefit.training.methods import Training
+from facefit.training.progress import with_progress
+from facefit.training.scenes import Photo, landmark_photos
+
+_RESEARCH = "Non-commercial research only, like its training data. See TERMS.md beside the bundled models."
+_W300 = "300-W (Sagonas et al. 2013)"
+_WFLW = "WFLW (Wu et al. 2018)"
+_WIDER = "WIDER FACE (Yang et al. 2016)"
+_NO_FACE = "photos with no face, model-labelled, from ImageNet and BSDS500"
+_ICT = "ICT Face Model (Li et al. 2020)"
+_IMAGENET = "timm/mobilenetv2_100.ra_in1k, trained on ImageNet"
+_DATA = {
+    "head": [_ICT],
+    "detector": [_WIDER, _W300, _WFLW, _NO_FACE],
+    "appearance": [_W300, _ICT],
+    "ccr": [_W300, _ICT],
+    "accurate": [_W300, _WFLW, _WIDER, _NO_FACE, _ICT, _IMAGENET],
+    "default": [_W300, f"{_WFLW} and {_WIDER}, model-labelled by accurate", _NO_FACE, _ICT],
+}
+
+
+def card(name: str) -> dict[str, Any]:
+    terms = (
+        "MIT, copyright 2020 USC Institute for Creative Technologies. See TERMS.md." if name == "head" else _RESEARCH
+    )
+    command = f"python -m facefit.training.bundled {name} DATA"
+    return {"name": name, "command": command, "seed": 0, "data": _DATA[name], "terms": terms}
+
+
+def _head(data: Path, work: Path) -> None:
+    write_model(BUNDLED / "head.facefit", "head", build_head(data / "ict-facekit/face_model.npz"), card("head"))
+
+
+def _detector(data: Path, work: Path) -> None:
+    from facefit.training.networks.detector import train_detector
+
+    scenes = read_scenes(data / "scenes/train.csv") + read_empty_scenes(data / "scenes/no-face")
+    photos = [Photo.of_scene(scene) for scene in scenes if not is_validation(scene.image)]
+    for dataset in (read_dataset(data / name, training=True) for name in ("300w", "wflw")):
+        photos += landmark_photos([face for face in dataset.faces if not is_validation(face.image)], dataset.scheme)
+    detector = train_detector(photos, progress=with_progress, checkpoints=work)
+    write_model(BUNDLED / "detector.facefit", "detector", detector, card("detector"))
+
+
+def _appearance(data: Path, work: Path) -> None:
+    model = train_appearance(TrainingFaces.load(read_dataset(data / "300w", training=True)), progress=with_progress)
+    write_model(BUNDLED / "appearance.facefit", "appearance", model, card("appearance"))
+
+
+def training_of(name: str, data: Path) -> Training:
+    """How a bundled landmark model is trained on 300-W."""
+    network = partial(Training, extra=data / "wflw", backgrounds=data / "scenes/no-face")
+    return {
+        "ccr": Training("ccr"),
+        "accurate": network("heatmap"),
+        "default": network("deep-ccr", teacher="accurate", unlabelled=data / "scenes/train"),
+    }[name]
+
+
+def _landmarks(name: str, data: Path, work: Path) -> None:
+    training = replace(training_of(name, data), checkpoint=work / f"{name}.pt", progress=with_progress)
+    model = training.run(read_dataset(data / "300w", training=True))
+    save_aligner(BUNDLED / f"{name}.facefit", model, {"method": training.method, **card(name)})
+
+
+BUILDERS: dict[str, Callable[[Path, Path], None]] = {
+    "head": _head,
+    "detector": _detector,
+    "appearance": _appearance,
+    **{name: partial(_landmarks, name) for name in ("ccr", "accurate", "default")},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=BUILDERS)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--work", type=Path, default=Path("out/checkpoints"), help="delete it to start afresh")
+    arguments = parser.parse_args()
+    BUILDERS[arguments.name](arguments.data, arguments.work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from facefit.imaging.pyramid import Pyramid, warp
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_warp_is_bilinear_with_repeated_borders(seed):
+    rng = np.random.default_rng(seed)
+    luma = rng.integers(0, 256, rng.integers(1, 40, 2), np.uint8)
+    centre, across = complex(*rng.uniform(0, 30, 2)), np.exp(1j * rng.uniform(0, 7))
+    grid = centre + across * (np.arange(21) - 10 + 1j * (np.arange(9) - 4)[:, None])
+    expected = ndimage.map_coordinates(luma.astype(float), [grid.imag, grid.real], order=1, mode="nearest")
+    np.testing.assert_allclose(warp(Pyramid.of(luma), centre, across, 1j * across, 9, 21), expected, atol=0.01)
+
+
+def test_shrinking_does_not_alias_or_shift():
+    stripes = np.tile(np.arange(400) % 2 * 40 + np.arange(400) // 2, (400, 1)).astype(np.uint8)
+    view = warp(Pyramid.of(stripes), 200 + 200j, 9 + 0j, 9j, 5, 21)
+    np.testing.assert_allclose(view[2], (200 + 9 * (np.arange(21) - 10)) / 2 + 20, atol=1)
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf, -1e30])
+def test_no_position_reads_outside_the_image(wild):
+    image = Pyramid.of(np.full((5, 7), 9, np.uint8))
+    assert (warp(image, complex(wild, wild), complex(wild), 1j, 4, 4) == 9).all()

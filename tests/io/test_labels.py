@@ -1,0 +1,121 @@
+import contextlib
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from facefit import DatasetError
+from facefit.io import text
+from facefit.io.datasets import read_dataset
+from facefit.io.labels import pts_text
+
+POINTS = np.arange(12) * 5 + 1j * (np.arange(12) ** 2 % 37)
+PARTS = [f"<part name='{index}' x='{point.real:g}' y='{point.imag:g}'/>" for index, point in enumerate(POINTS)]
+
+
+def dlib(parts):
+    box = "<box top='1' left='2' width='50' height='40'>\n" + "\n".join(parts) + "\n</box>"
+    return f"<?xml version='1.0'?>\n<dataset><images><image file='a.png'>\n{box}\n</image></images></dataset>\n"
+
+
+def coco(points):
+    numbers = [number for point in points for number in ((0, 0, 0) if np.isnan(point) else (point.real, point.imag, 2))]
+    notes = [{"id": 7, "image_id": 3, "keypoints": numbers}]
+    return json.dumps({"images": [{"id": 3, "file_name": "a.png"}], "annotations": notes}, indent=1)
+
+
+FILES = {
+    "a.pts": pts_text(POINTS),
+    "labels.xml": dlib(PARTS),
+    "labels.json": coco(POINTS),
+    "labels.txt": " ".join(f"{point.real} {point.imag}" for point in POINTS) + " 0 0 55 36 0 0 0 0 0 0 a.png\n",
+}
+AS_SAVED = {
+    "clean": str,
+    "CRLF": lambda content: content.replace("\n", "\r\n"),
+    "CR": lambda content: content.replace("\n", "\r"),
+    "BOM": lambda content: "\ufeff" + content,
+    "spacing": lambda content: "\n" + content.replace(" ", " \t ").replace("\n", " \n\n"),
+    "no last line end": str.strip,
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    Image.new("L", (60, 40)).save(tmp_path / "a.png")
+
+    def read_labels(name, content):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        is_folder = name.lower().endswith((".pts", ".csv"))
+        return read_dataset(tmp_path if is_folder else tmp_path / name, training=True)
+
+    return read_labels
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("saved", AS_SAVED)
+def test_files_as_people_save_them(read, name, saved):
+    stem, suffix = name.split(".")
+    (face,) = read(name if saved == "clean" else f"{stem}.{suffix.upper()}", AS_SAVED[saved](FILES[name])).faces
+    np.testing.assert_allclose(face.points, POINTS)
+    assert face.image.name == "a.png"
+
+
+def test_dlib_points_come_in_numeric_order(read):
+    np.testing.assert_allclose(read("labels.xml", dlib(sorted(PARTS, reverse=True))).faces[0].points, POINTS)
+
+
+@pytest.mark.parametrize("parts", [[], PARTS[:3], PARTS[:11]])
+def test_a_box_with_too_few_points_is_named(read, parts):
+    second = dlib(parts).split("a.png'>")[1].split("</image>")[0]
+    with pytest.raises(DatasetError, match=r"labels\.xml, face 2 of a\.png"):
+        read("labels.xml", dlib(PARTS).replace("</image>", f"{second}</image>"))
+
+
+def test_unlabelled_points_are_nan(read):
+    points = np.where(np.arange(12) == 4, complex(np.nan, np.nan), POINTS)
+    for name, content in (("labels.json", coco(points)), ("a.pts", pts_text(points))):
+        np.testing.assert_allclose(read(name, content).faces[0].points, points)
+
+
+def test_a_table_picks_the_split_and_gives_boxes(read, tmp_path):
+    read("a.pts", FILES["a.pts"])
+    (face,) = read(
+        "faces.csv", "\ufeffImage, Split,x0,y0,x1,y1\r\n\r\na.png,Train,1,2,30,40\r\nb.png,test,,,,\r\n"
+    ).faces
+    assert face.box.tolist() == [1, 2, 30, 40]
+    with pytest.raises(DatasetError, match=r"b\.png"):
+        read_dataset(tmp_path, training=False)
+
+
+def test_a_scheme_file(read, tmp_path):
+    (tmp_path / "scheme.json").write_text('{"outer_eye_corners": [0, 5]}')
+    assert read("a.pts", FILES["a.pts"]).scheme.outer_eye_corners == (0, 5)
+    (tmp_path / "scheme.json").write_text('{"mirror": [1, 0]}')
+    with pytest.raises(DatasetError, match=r"scheme\.json"):
+        read("a.pts", FILES["a.pts"])
+
+
+def test_an_oversized_file_is_refused_unread(read, monkeypatch):
+    monkeypatch.setattr(text, "MAX_LABEL_BYTES", 50)
+    with pytest.raises(DatasetError, match="limit"):
+        read("labels.xml", FILES["labels.xml"])
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_mangled_files_give_our_own_error_or_sound_labels(read, name):
+    rng, pieces, accepted = (
+        np.random.default_rng(0),
+        [b"", b"\0", b"\xff", b"nan", b"1e999", b"-", b'"', b"[]", b"{", b"\n"],
+        0,
+    )
+    for _ in range(300):
+        content = bytearray(FILES[name].encode())
+        for _ in range(rng.integers(1, 3)):
+            at = rng.integers(len(content))
+            content[at : at + rng.integers(6)] = pieces[rng.integers(len(pieces))]
+        with contextlib.suppress(DatasetError):
+            assert not np.isinf(read(name, bytes(content)).faces[0].points).any()
+            accepted += 1
+    assert 0 < accepted < 250

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from PIL import Image
+from support import MODEL, drawn_dataset, points_of, rows_of
+
+from facefit.evaluation.metrics import rotation_gap
+from facefit.geometry import morphable
+from facefit.geometry.fitting import fit_parameters
+from facefit.geometry.placement import Placement
+from facefit.geometry.rotations import head_rotation
+from facefit.imaging.pyramid import remap
+from facefit.io.datasets import read_dataset
+from facefit.io.images import read_pyramid
+from facefit.io.labels import pts_text, read_pts
+from facefit.synthesis.head import bundled_head
+from facefit.synthesis.profiling import MeshedPhoto
+
+WHOLE = Placement(0j, 1 + 0j)
+poses = pytest.mark.parametrize(("nod", "turn"), [(0, 0.5), (0.6, 0), (-0.6, -0.4), (0.2, -1.1), (0, np.pi / 2)])
+
+
+@pytest.fixture(scope="module")
+def parameters(face):
+    return fit_parameters(MODEL, points_of(face))
+
+
+@pytest.fixture(scope="module")
+def meshed(face, parameters):
+    return MeshedPhoto(bundled_head(), points_of(face), parameters)
+
+
+def test_no_rotation_returns_the_photo_and_its_labels(photo, face, meshed, parameters):
+    turned, image = meshed.turned(*parameters[[morphable.NOD, morphable.TURN]]), read_pyramid(photo)
+    np.testing.assert_allclose(turned.points, points_of(face), atol=1e-6)
+    np.testing.assert_allclose(remap(image, turned.sources(WHOLE, 512, 512), 1.0), image.luma, atol=0.1)
+
+
+@poses
+def test_marks_painted_at_the_landmarks_land_on_the_new_labels(face, meshed, nod, turn):
+    turned, fine = meshed.turned(nod, turn), Placement(125 + 20j, 0.25 + 0j)
+    sources = turned.sources(fine, 800, 800)
+    assert np.isfinite(sources).all()  # No holes.
+    misses = []
+    for index in np.flatnonzero(turned.visibility[17:] == 1) + 17:
+        rows, columns = np.nonzero(np.abs(sources - face.landmarks[index]).max(2) < 0.6)
+        misses.append(np.abs(fine.to_image(columns + 1j * rows) - turned.points[index]).min(initial=9))
+    assert len(misses) > 20 and np.quantile(misses, 0.85) < 0.5
+
+
+@poses
+def test_the_3d_points_turn_by_the_rotation_asked_for(meshed, parameters, nod, turn):
+    before, after = meshed.turned(0, 0).points_3d, meshed.turned(nod, turn).points_3d
+    left, _, right = np.linalg.svd(after.T @ before)
+    tilt = parameters[morphable.TILT]
+    assert (
+        rotation_gap(left @ right @ head_rotation(0.0, 0.0, tilt), head_rotation(float(nod), float(turn), tilt)) < 0.01
+    )
+
+
+def test_the_far_jaw_follows_the_outline_and_the_far_eye_hides(meshed):
+    turned = meshed.turned(0, 0.9)
+    origin, scale = morphable.origin_of(turned.parameters), morphable.scale_of(turned.parameters)
+    assert ((turned.points[:5] - origin).real < scale * turned.points_3d[:5, 0] - 5).all()
+    profile = meshed.turned(0, 1.5).visibility
+    assert profile[36:42].mean() < 0.2 and profile[42:48].mean() > 0.8
+
+
+def test_the_command_writes_a_dataset_and_skips_what_it_cannot_fit(facefit_command, tmp_path):
+    source = drawn_dataset(tmp_path / "faces", 4)
+    wrong = source / "face001.pts"
+    wrong.write_text(pts_text(np.random.default_rng(0).permutation(read_pts(wrong))))
+    code, out, _ = facefit_command("synthesize", source, "-o", "new", "--per-face", 2)
+    assert code == 0 and "Wrote 6" in out and "Skipped 1" in out
+    faces, rows = read_dataset(tmp_path / "new", training=True).faces, rows_of("new/faces.csv")
+    assert len(faces) == 6 and Image.open("new/contact-sheet.jpg").width > 1000
+    for made, row in zip(faces, rows, strict=True):
+        assert np.degrees(fit_parameters(MODEL, made.points)[morphable.TURN]) == pytest.approx(float(row["yaw"]), abs=8)
+    assert facefit_command("synthesize", source, "-o", "new")[0] == 1  # It would mix two runs.

@@ -1,0 +1,159 @@
+import multiprocessing
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from support import angles, gap, head_of, points_of, scene
+
+import facefit
+from facefit.geometry.placement import as_xy
+
+
+def eye_distance(face):
+    return np.linalg.norm(face.landmarks[36] - face.landmarks[45])
+
+
+def test_the_astronaut(each_analyzer, photo):
+    (face,) = each_analyzer(photo)
+    assert gap([face.group("right_eye").mean(0), face.group("left_eye").mean(0)], [(203.5, 101), (247, 103.5)]) < 1.5
+    assert face.id == 0 and face.confidence > 0.8 and face.visibility.min() > 0.5 and face.blink is None
+    assert abs(face.pose.yaw) < 6 and 0 < face.pose.roll < 7
+    assert 80 < np.linalg.norm(face.landmarks_3d[36] - face.landmarks_3d[45]) < 105
+    assert 0.2 < face.openness.eyes < 0.45 and 0.08 < face.openness.mouth < 0.3
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 500), (30, 30), (480, 640)])
+def test_no_face_is_an_empty_result(analyzer, shape):
+    faces = analyzer(np.random.default_rng(0).integers(0, 256, shape, np.uint8))
+    assert len(faces) == 0 and list(faces) == [] and not faces
+
+
+def test_boxes_with_no_face_have_low_confidence(each_analyzer, photo):
+    noise = np.random.default_rng(0).integers(0, 256, (300, 300), np.uint8)
+    cases = [(image, [50, 50, 200, 200]) for image in (noise, 0 * noise, 0 * noise + 200)]
+    cases += [
+        (photo, box) for box in ([600, 600, 700, 700], [-9e6, -9e6, 9e6, 9e6], [5, 5, 5.01, 5.01], [130, 330, 260, 460])
+    ]
+    for image, box in cases:
+        (face,) = each_analyzer(image, [box])
+        assert face.confidence < 0.5, box
+        assert np.isfinite(face.landmarks).all() and np.isfinite(face.landmarks_3d).all()
+
+
+@pytest.mark.parametrize(
+    "boxes", [[[0, 0, np.nan, 9]], [[9, 0, 1, 9]], [[0, 0, np.inf, 9]], [1, 2, 3, 4], [[1, 2]], "a"]
+)
+def test_bad_boxes_are_refused(analyzer, photo, boxes):
+    with pytest.raises(facefit.FacefitError, match="box"):
+        analyzer(photo, boxes)
+
+
+def test_there_is_one_face_for_each_box_in_order(analyzer, photo, face):
+    faces = analyzer(photo, [[0, 400, 90, 500], face.box])
+    assert [each.confidence > 0.5 for each in faces] == [False, True]
+    assert len(analyzer(photo, [])) == 0
+
+
+def test_the_box_hardly_matters(each_analyzer, photo):
+    face = each_analyzer(photo)[0]
+    changes = [(6, 0, 6, 0), (0, -6, 0, -6), (-20, -20, 20, 20), (0, -35, 0, 5), (8, 5, -8, -5)]
+    for other in each_analyzer(photo, face.box + np.array(changes)):
+        assert gap(other.landmarks, face.landmarks) < 0.015 * eye_distance(face)
+
+
+@pytest.mark.parametrize(
+    ("size", "width", "roll", "centre"),
+    [
+        ((200, 200), 190, 0, 100 + 100j),  # Fills the image.
+        ((400, 300), 150, 0, 45 + 150j),  # Cut by the edge.
+        ((1280, 720), 40, 0, 900 + 300j),
+        ((3000, 3000), 2000, 0, 1500 + 1500j),
+        ((500, 500), 120, 45, 250 + 250j),
+        ((500, 500), 120, -45, 250 + 250j),
+    ],
+)
+def test_hard_placements_are_found_and_fitted(each_analyzer, photo, size, width, roll, centre):
+    face = each_analyzer(photo)[0]
+    points, turn = points_of(face), width / (face.box[2] - face.box[0]) * np.exp(1j * np.radians(roll))
+    middle = complex(*(face.box[:2] + face.box[2:]) / 2)
+    step, corner = 1 / turn, middle + (0.5 + 0.5j) - (centre + (0.5 + 0.5j)) / turn
+    matrix = step.real, -step.imag, corner.real, step.imag, step.real, corner.imag
+    found = each_analyzer(Image.fromarray(photo).convert("L").transform(size, Image.AFFINE, matrix, Image.BILINEAR))[0]
+    expected = as_xy(centre + (points - middle) * turn)
+    inside = expected[:, 0] > 0
+    assert gap(found.landmarks[inside], expected[inside]) < 0.05 * eye_distance(face) * abs(turn)
+    assert found.pose.roll == pytest.approx(face.pose.roll + roll, abs=5)
+    assert (found.visibility[found.landmarks[:, 0] < -1] == 0).all()
+
+
+def test_upside_down_is_right_or_doubted(each_analyzer, photo, face):
+    expected = 511 - face.landmarks
+    box = [*expected.min(0), *expected.max(0)]
+    for found in [*each_analyzer(photo[::-1, ::-1]), *each_analyzer(photo[::-1, ::-1], [box])]:
+        assert found.confidence < 0.5 or gap(found.landmarks, expected) < 4
+
+
+def test_a_profile_is_right_or_doubted(each_analyzer, data):
+    from facefit.io.text import read_rows
+
+    rows = [row for _, row in read_rows(data / "aflw2000/poses.csv", []) if abs(float(row["yaw"])) > 75]
+    for row in rows:
+        box = [float(row[side]) for side in ("x0", "y0", "x1", "y1")]
+        face = each_analyzer(data / "aflw2000" / row["image"], [box])[0]
+        assert face.confidence < 0.5 or abs(face.pose.yaw) > 30, row["image"]
+
+
+def test_a_quarter_pixel_shift_moves_the_points_a_quarter_pixel(each_analyzer, photo):
+    large = Image.fromarray(photo).resize((2048, 2048), Image.BICUBIC)
+    before, after = (each_analyzer(large.reduce(4, (left, 0, left + 2000, 2000)))[0] for left in (1, 0))
+    np.testing.assert_allclose((after.landmarks - before.landmarks).mean(0), (0.25, 0), atol=0.1)
+
+
+def test_a_third_of_the_size_gives_the_same_angles(each_analyzer, photo):
+    large = Image.fromarray(photo).resize((1536, 1536), Image.BICUBIC)
+    np.testing.assert_allclose(angles(each_analyzer(large)[0]), angles(each_analyzer(photo)[0]), atol=1.5)
+
+
+@pytest.mark.parametrize("model", ["default", "accurate"])
+def test_a_mask_lowers_the_mouths_visibility_and_moves_nothing_else(model, photo):
+    analyzer, masked = facefit.Analyzer(model), Image.fromarray(photo)
+    bare = analyzer(photo)[0]
+    ImageDraw.Draw(masked).polygon(bare.landmarks[[*range(2, 15), 29]].ravel().tolist(), (150, 200, 230))
+    covered = analyzer(masked)[0]
+    assert bare.visibility[48:].mean() - covered.visibility[48:].mean() > 0.5
+    assert covered.visibility[36:48].min() > 0.7
+    assert gap(covered.landmarks[36:48], bare.landmarks[36:48]) < 0.02 * eye_distance(bare)
+
+
+def test_max_faces_and_min_face(photo):
+    small = np.asarray(Image.fromarray(head_of(photo)).resize((90, 90)))
+    image = scene((small, 20, 30), (head_of(photo), 300, 200))
+    assert [round(face.box[0], -2) for face in facefit.Analyzer()(image)] == [400, 0]
+    for options in ({"max_faces": 1}, {"min_face": 70}):
+        assert [round(face.box[0], -2) for face in facefit.Analyzer(**options)(image)] == [400]
+
+
+@pytest.mark.parametrize("options", [{"max_faces": 0}, {"min_face": 1}, {"threads": 0}, {"model": "fastest"}])
+def test_bad_options_are_refused(options):
+    with pytest.raises(facefit.FacefitError):
+        facefit.Analyzer(**options)
+
+
+def test_threads_and_pickling_change_nothing(each_analyzer, photo):
+    alone = each_analyzer(photo)[0].landmarks
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(each_analyzer, [photo] * 12))
+    results.append(pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(each_analyzer))(photo))))
+    assert all(np.array_equal(faces[0].landmarks, alone) for faces in results)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_an_analyzer_with_threads_works_after_a_fork(photo, face):
+    analyzer, boxes = facefit.Analyzer("accurate", threads=2), [face.box] * 16
+    before = analyzer(photo, boxes)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        after = pool.apply_async(analyzer, (photo, boxes)).get(timeout=60)
+    assert np.array_equal(after[15].landmarks, before[0].landmarks)

@@ -1,0 +1,54 @@
+import io
+import weakref
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import gap
+
+import facefit
+
+
+def test_drawing_leaves_its_input_alone_and_agrees_with_the_pose(analyzer, photo):
+    picture = Image.fromarray(photo).rotate(-25)
+    before, (face,) = np.array(picture), analyzer(picture)
+    drawn = facefit.draw(picture, [face])
+    assert np.array_equal(picture, before) and not np.array_equal(drawn, before)
+    along_red_axis = face.landmarks[30] + 52 * face.pose.rotation[:2, 0]
+    x, y = along_red_axis.round().astype(int)
+    assert (np.asarray(drawn)[y - 1 : y + 2, x - 1 : x + 2] == (255, 60, 60)).all(2).any()
+    assert y > face.landmarks[30, 1] + 15  # Clockwise.
+
+
+def test_results_show_in_a_notebook_without_keeping_the_image(analyzer, photo):
+    image = photo.copy()
+    faces, watcher = analyzer(image), weakref.ref(image)
+    assert np.asarray(Image.open(io.BytesIO(faces._repr_png_()))).mean() > 80
+    del image
+    assert watcher() is None
+    assert 0 < np.asarray(Image.open(io.BytesIO(faces._repr_png_()))).mean() < 20
+
+
+def test_groups(face):
+    assert face.group("left_eye")[:, 0].min() > face.group("right_eye")[:, 0].max()  # The subject's left.
+    with pytest.raises(facefit.FacefitError, match="left_eye"):
+        face.group("ear")
+
+
+@pytest.mark.parametrize("size", [512, 2048])
+def test_an_arcface_crop_puts_the_five_points_on_the_template(analyzer, photo, size):
+    tilted = Image.fromarray(photo).rotate(20, Image.BICUBIC).resize((size, size))
+    (cut,) = facefit.crop(tilted, analyzer(tilted), "arcface")
+    face = analyzer(cut)[0]
+    five = [face.group("right_eye").mean(0), face.group("left_eye").mean(0), *face.landmarks[[30, 48, 54]]]
+    template = [(38.3, 51.7), (73.5, 51.5), (56.0, 71.7), (41.5, 92.4), (70.7, 92.2)]
+    assert cut.size == (112, 112) and gap(five, template) < 3.5 and abs(face.pose.roll) < 3
+    np.testing.assert_allclose(np.mean(five, axis=0), np.mean(template, axis=0), atol=0.7)
+
+
+def test_results_become_a_pandas_table(analyzer, photo):
+    pytest.importorskip("pandas")
+    faces = analyzer(photo)
+    table = facefit.to_dataframe([facefit.Frame(0, 0.0, faces), facefit.Frame(1, 0.5, facefit.Faces())])
+    assert table.x_30[0] == faces[0].landmarks[30, 0] and table.face_id.isna().tolist() == [False, True]
+    assert facefit.to_dataframe(faces).yaw.tolist() == [faces[0].pose.yaw]

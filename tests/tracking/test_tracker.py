@@ -1,0 +1,134 @@
+import tracemalloc
+from itertools import islice
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import gap, head_of, scene, write_clip
+
+import facefit
+from facefit.alignment.aligner import Fit
+from facefit.io.video import read_video
+from facefit.tracking import smoothing
+from facefit.tracking.starts import STRATEGIES
+
+
+@pytest.fixture(scope="module")
+def head(photo):
+    return head_of(photo)
+
+
+@pytest.fixture(scope="module")
+def stranger(data):
+    """Another person's head, of the same size."""
+    picture = next(read_video(data / "videos/talking_face.mp4")).picture()
+    return np.asarray(facefit.crop(picture, facefit.Analyzer()(picture), size=180)[0])
+
+
+def follow(frames, **options):
+    tracker = facefit.Tracker(**options)
+    return [tracker.update(frame, index / 30) for index, frame in enumerate(frames)]
+
+
+def ids(results):
+    return [[face.id for face in faces] for faces in results]
+
+
+@pytest.mark.parametrize(
+    ("model", "strategy"),
+    [*(("default", each) for each in STRATEGIES), ("ccr", "landmarks"), ("accurate", "landmarks")],
+)
+def test_a_moving_face_is_followed_without_lag(head, model, strategy):
+    places = [(round(220 + 150 * np.sin(index / 10)), 100 + 2 * index) for index in range(25)]
+    results = follow((scene((head, *place)) for place in places), model=model, strategy=strategy)
+    assert ids(results) == [[0]] * 25
+    for faces, place in zip(results, places, strict=True):
+        assert gap(faces[0].landmarks - place, results[0][0].landmarks - places[0]) < 1.5
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_still_faces_under_noise_do_not_jitter(head, count):
+    rng = np.random.default_rng(0)
+    results = follow(scene(*((head, 210 * each, 100) for each in range(count)), noise=3, rng=rng) for _ in range(50))
+    points = np.array([[face.landmarks for face in faces] for faces in results[10:]])
+    assert points.shape[1] == count
+    assert gap(points[1:], points[:-1]) < 0.0005 * np.linalg.norm(points[0, 0, 36] - points[0, 0, 45])
+
+
+def test_a_face_that_leaves_is_not_reported_and_keeps_its_id_for_a_while(head):
+    present, blank = scene((head, 200, 100)), scene()
+    seen = ids(follow([present] * 3 + [blank] * 45 + [present] * 16 + [blank] * 100 + [present] * 16))
+    assert seen[3:48] == [[]] * 45 and seen[64:164] == [[]] * 100
+    assert seen[63] == [0] and seen[-1] == [1]
+
+
+@pytest.mark.parametrize(("x", "y"), [(0, 0), (430, 290), (230, 20), (10, 280)])
+@pytest.mark.parametrize("wait", [3, 22])
+def test_a_newcomer_is_found_within_half_a_second(head, x, y, wait):
+    small = np.asarray(Image.fromarray(head).resize((80, 80)))
+    alone, joined = scene((head, 220, 150)), scene((head, 220, 150), (small, x, y))
+    assert ids(follow([alone] * wait + [joined] * 15))[-1] == [0, 1]
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_ids_survive_a_crossing(head, stranger, swapped):
+    behind, in_front = (stranger, head) if swapped else (head, stranger)
+    results = follow(scene((behind, 6 * step, 140), (in_front, 440 - 6 * step, 150)) for step in range(74))
+    first, last = ({face.id: face.box[0] < 300 for face in faces} for faces in (results[0], results[-1]))
+    assert len(first) == 2 and last == {face_id: not is_left for face_id, is_left in first.items()}
+
+
+@pytest.mark.parametrize("gap_frames", [0, 10])
+def test_an_id_does_not_pass_to_a_stranger_in_the_same_place(head, stranger, gap_frames):
+    one, other = scene((head, 200, 100)), scene((stranger, 210, 100))
+    seen = ids(follow([one] * 10 + [scene()] * gap_frames + [other] * 16 + [one] * 2))
+    assert [0] not in seen[10:-2] and seen[-3:] == [[1], [0], [0]]
+
+
+def test_reset_and_a_change_of_size_search_afresh(head):
+    tracker = facefit.Tracker()
+    tracker.update(scene((head, 0, 0), (head, 300, 200)), 0)
+    tracker.reset()
+    assert ids([tracker.update(scene((head, 300, 200)), 0), tracker.update(head, -5)]) == [[0], [0]]
+    with pytest.raises(facefit.FacefitError, match="time"):
+        tracker.update(head, np.nan)
+
+
+def test_max_faces(head):
+    assert ids(follow([scene((head, 0, 0), (head, 300, 200))] * 20, max_faces=1)) == [[0]] * 20
+
+
+def test_the_backward_pass_has_no_lag():
+    truth = np.clip(np.arange(120) - 40, 0, 40)[:, None] * 0.02 + np.zeros(68, complex)
+    estimates = [None]
+    for points in truth:
+        estimates.append(smoothing.filter_points(estimates[-1], Fit(points), np.zeros(68, int), 100.0, 1 / 30))
+    causal, both_ways = estimates[61].points[0], smoothing.smooth_backwards(estimates[1:])[60][0]
+    assert abs(both_ways - truth[60, 0]) < 0.3 * abs(causal - truth[60, 0])
+
+
+def test_blinks_keep_their_depth_and_the_nose_stays_still(data):
+    def series(smooth):
+        video = islice(read_video(data / "videos/talking_face.mp4"), 400)
+        return [frame.faces[0] for frame in facefit.Tracker(smooth=smooth).track_frames(video)]
+
+    raw, smoothed = series(False), series(True)
+    eyes = np.array([[face.openness.eyes for face in faces] for faces in (raw, smoothed)])
+    deepest = eyes[0].argmin()
+    assert eyes[1, deepest] < 0.4 * np.median(eyes[1]) and eyes[1, deepest] - eyes[0, deepest] < 0.02
+    assert smoothed[deepest].blink and 0 < np.mean([face.blink for face in smoothed]) < 0.15
+    noses = [
+        face.landmarks[27:36] - face.landmarks[[36, 45]].mean(0) for face in smoothed[deepest - 4 : deepest + 1 : 4]
+    ]
+    assert gap(*noses) < 0.03 * np.linalg.norm(raw[0].landmarks[36] - raw[0].landmarks[45])
+
+
+def test_memory_stays_flat(head, tmp_path):
+    path = write_clip(tmp_path / "long.mp4", [np.roll(head, index % 9, 0) for index in range(1000)])
+    used = []
+    tracemalloc.start()
+    for frame in facefit.track(path, threads=1):
+        if frame.index in (180, 810):
+            used.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert used[1] - used[0] < 100_000

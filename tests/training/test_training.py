@@ -1,0 +1,92 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import drawn_dataset, rows_of
+
+import facefit
+from facefit.evaluation.scores import Boxes, score
+from facefit.io.datasets import read_dataset
+from facefit.io.labels import pts_text, read_pts
+from facefit.training.faces import TrainingFaces
+from facefit.training.linear_cascade import LinearRecipe, train_linear_cascade
+from facefit.training.regression import LeastSquares
+
+FEW = [8, 19, 24, 30, 36, 39, 42, 45, 48, 54]
+TINY = LinearRecipe(examples_per_face=20, synthesized_share=0.1, stages=LinearRecipe.stages[:3])
+
+
+@pytest.fixture(scope="module")
+def drawn(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("drawn")
+    return [
+        read_dataset(drawn_dataset(folder / str(seed), count, seed), training=True) for seed, count in ((0, 30), (1, 8))
+    ]
+
+
+def errors(model, dataset):
+    """Of the mean shape in each tight box, and of the fit from there."""
+    from facefit.geometry.placement import Placement
+    from facefit.io.images import read_pyramid
+
+    rows = []
+    for face in dataset.faces:
+        box = Placement.around(face.points, 0)
+        answers = box.to_image(model.shape.mean_points), model.fit_box(read_pyramid(face.image), box).points
+        rows.append([np.abs(points - face.points).mean() for points in answers])
+    return np.mean(rows, axis=0)
+
+
+@pytest.mark.parametrize("method", ["ccr", "sdm", "cr-3dmp"])
+def test_a_tiny_cascade_learns(drawn, method):
+    model = train_linear_cascade(TrainingFaces.load(drawn[0]), replace(TINY, method=method))
+    before, after = errors(model, drawn[1])
+    assert after < 0.4 * before
+    assert model.shape.is_coupled == (method != "sdm")
+
+
+def test_missing_targets_are_left_out_of_least_squares():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(3, 1, (6000, 2))
+    targets = (inputs - 3) @ [[2, 2], [-1, -1]]
+    targets[::2, 1] = np.nan
+    weights, _ = LeastSquares(zip(inputs, targets, np.ones(6000), strict=True)).solve(1e-9)
+    np.testing.assert_allclose(weights, [[2, 2], [-1, -1]], atol=0.1)
+
+
+def test_own_labels_from_training_to_a_table(facefit_command, tmp_path, photo):
+    from support import ASTRONAUT
+
+    folder = drawn_dataset(tmp_path / "mine", 24, keep=FEW)
+    for index, path in enumerate(sorted(folder.glob("*.pts"))[:10]):
+        path.write_text(pts_text(np.where(np.arange(10) == index, complex(np.nan, np.nan), read_pts(path))))
+    test = drawn_dataset(tmp_path / "test", 6, seed=1, keep=FEW)
+    for name in ("flat", "again"):
+        assert facefit_command("train", folder, "--method", "ccr", "-o", f"{name}.facefit")[0] == 0
+    assert (tmp_path / "flat.facefit").read_bytes() == (tmp_path / "again.facefit").read_bytes()
+    assert score("flat.facefit", read_dataset(test, training=False), Boxes.TIGHT).main_errors.mean() < 3
+    assert str(tmp_path) not in json.dumps(facefit.model_card("flat.facefit"))
+    (face,) = facefit.Analyzer("flat.facefit")(test / "face000.png", [[60, 60, 140, 140]])
+    assert face.landmarks.shape == (10, 2) and face.pose is None
+    assert facefit_command("run", ASTRONAUT, "--model", "flat.facefit", "-o", "out.csv", "--draw", "out.png")[0] == 0
+    assert "x_9" in rows_of("out.csv")[0] and "x_10" not in rows_of("out.csv")[0]
+
+    correspondences = [FEW.index(point) if point in FEW else -1 for point in range(68)]
+    (folder / "scheme.json").write_text(json.dumps({"ibug68": correspondences}))
+    assert facefit_command("train", folder, "-o", "posed.facefit")[0] == 0
+    (face,) = facefit.Analyzer("posed.facefit")(test / "face000.png", [[60, 60, 140, 140]])
+    assert face.landmarks_3d.shape == (10, 3) and abs(face.pose.yaw) < 45
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--method", "magic"], "choose from"),
+        (["--method", "ccr", "--from", "default"], "deep-ccr"),
+        (["-o", "faces/face000.png"], "not a model"),
+    ],
+)
+def test_mistakes_are_caught_before_training(facefit_command, tmp_path, arguments, message):
+    code, _, err = facefit_command("train", drawn_dataset(tmp_path / "faces", 2), "-o", "model.facefit", *arguments)
+    assert code == 1 and message in err and "Reading" not in err
