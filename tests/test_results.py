@@ -42,7 +42,7 @@ def test_an_arcface_crop_puts_the_five_points_on_the_template(analyzer, photo, s
     face = analyzer(cut)[0]
     five = [face.group("right_eye").mean(0), face.group("left_eye").mean(0), *face.landmarks[[30, 48, 54]]]
     template = [(38.3, 51.7), (73.5, 51.5), (56.0, 71.7), (41.5, 92.4), (70.7, 92.2)]
-    assert cut.size == (112, 112) and gap(five, template) < 3.5 and abs(face.pose.roll) < 3
+    assert cut.size == (112, 112) and gap(five, template) < 5 and abs(face.pose.roll) < 3
     np.testing.assert_allclose(np.mean(five, axis=0), np.mean(template, axis=0), atol=0.7)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import islice
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -78,7 +77,7 @@ class Analyzer:
         finder = self.finder
         detections = finder.promising(image, finder.detector(image, finder.smallest(image)))
         fits = self._fit(image, [detection.placement for detection in detections])
-        return islice(finder.confirmed(detections, fits), finder.max_faces)
+        return finder.confirmed(detections, fits)[: finder.max_faces]
 
     def _fit(self, image: Pyramid, starts: Sequence[Placement]) -> Iterable[Fit]:
         fit = partial(self.finder.aligner.fit_box, image)

@@ -1,7 +1,7 @@
 """From detections to fits: the detector and the landmark fit together decide what is a face."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,20 +37,21 @@ class Finder:
         return self.min_face or max(24, min(image.height, image.width) / 30)
 
     def promising(self, image: Pyramid, detections: Iterable[Detection]) -> list[Detection]:
-        """Those large enough, and that a good fit could still get accepted; largest first."""
+        """Those large enough, and that a good fit could still get accepted."""
         least_size, least_logit = 0.8 * self.smallest(image), ACCEPTED_LOGIT - FIT_WEIGHT * FIT_LOGIT_RANGE[1]
-        kept = [each for each in detections if each.placement.size >= least_size and each.logit > least_logit]
-        return sorted(kept, key=lambda each: -each.placement.size)
+        return [each for each in detections if each.placement.size >= least_size and each.logit > least_logit]
 
-    def confirmed(self, detections: Sequence[Detection], fits: Iterable[Fit]) -> Iterator[Fit]:
-        """The fits that are faces, each face once."""
-        taken: list[Placement] = []
-        for detection, fit in zip(detections, fits, strict=True):
-            if face_logit(detection, fit) > ACCEPTED_LOGIT:
-                placement = Placement.around(fit.points, 0)
-                if not any(same_face(placement, other) for other in taken):
-                    taken.append(placement)
-                    yield fit
+    def confirmed(self, detections: Sequence[Detection], fits: Iterable[Fit]) -> list[Fit]:
+        """The fits that are faces, each face once, largest first."""
+        judged = [(face_logit(detection, fit), fit) for detection, fit in zip(detections, fits, strict=True)]
+        taken: list[tuple[Placement, Fit]] = []
+        for logit, fit in sorted(judged, key=lambda each: -each[0]):
+            box = Placement.around(fit.points, 0)
+            # A doubtful face around or within a surer one is that face's head, or a part of it.
+            is_repeat = same_face if fit.confidence >= 0.5 else _nested
+            if logit > ACCEPTED_LOGIT and not any(is_repeat(box, other) for other, _ in taken):
+                taken.append((box, fit))
+        return [fit for _, fit in sorted(taken, key=lambda each: -each[0].size)]
 
 
 def face_logit(detection: Detection, fit: Fit) -> float:
@@ -62,3 +63,7 @@ def face_logit(detection: Detection, fit: Fit) -> float:
 def same_face(one: Placement, other: Placement) -> bool:
     small, large = sorted((one.size, other.size))
     return large < 2.5 * small and abs(one.centre - other.centre) < 0.2 * (small + large)
+
+
+def _nested(one: Placement, other: Placement) -> bool:
+    return abs(one.centre - other.centre) < 0.5 * max(one.size, other.size)

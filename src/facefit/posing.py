@@ -41,6 +41,7 @@ class Poser:
 
         Given a person's `prior`, the pose is fitted to the points anew.
         """
+        fit = fit._replace(points=fit.points + self.shape.label_shift * self.shape.frame_of(fit.points).axis)
         model, visibility = self.shape.face_model, fit.visibility
         pose, landmarks_3d, parameters = self._head(model, fit, size, prior) if model else (None, None, None)
         if visibility is None:
@@ -49,7 +50,7 @@ class Poser:
                 visibility = model.visibility(parameters[TURN])[self.shape.nearest_ibug]
         visibility, inside = _within_image(fit.points, visibility, *size)
         confidence = fit.confidence * min(inside / _LEAST_INSIDE, 1) ** 4
-        face = Face(face_id, as_xy(fit.points).copy(), visibility, confidence, pose, landmarks_3d, self.shape.scheme)
+        face = Face(face_id, as_xy(fit.points), visibility, confidence, pose, landmarks_3d, self.shape.scheme)
         return face, parameters
 
     def _head(self, model: MorphableModel, fit: Fit, size: tuple[int, int], prior: ShapePrior | None) -> _Head:

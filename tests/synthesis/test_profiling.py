@@ -7,16 +7,17 @@ from facefit.evaluation.metrics import rotation_gap
 from facefit.geometry import morphable
 from facefit.geometry.fitting import fit_parameters
 from facefit.geometry.placement import Placement
-from facefit.geometry.rotations import head_rotation
+from facefit.geometry.rotations import head_rotation, rotation_from_angles
 from facefit.imaging.pyramid import remap
 from facefit.io.datasets import read_dataset
 from facefit.io.images import read_pyramid
 from facefit.io.labels import pts_text, read_pts
+from facefit.posing import ZERO_POSE
 from facefit.synthesis.head import bundled_head
 from facefit.synthesis.profiling import MeshedPhoto
 
 WHOLE = Placement(0j, 1 + 0j)
-poses = pytest.mark.parametrize(("nod", "turn"), [(0, 0.5), (0.6, 0), (-0.6, -0.4), (0.2, -1.1), (0, np.pi / 2)])
+poses = pytest.mark.parametrize(("nod", "turn"), [(0, 0.5), (0.6, 0), (-0.6, -0.4), (0.2, -1.1), (0, 1.3)])
 
 
 @pytest.fixture(scope="module")
@@ -74,5 +75,6 @@ def test_the_command_writes_a_dataset_and_skips_what_it_cannot_fit(facefit_comma
     faces, rows = read_dataset(tmp_path / "new", training=True).faces, rows_of("new/faces.csv")
     assert len(faces) == 6 and Image.open("new/contact-sheet.jpg").width > 1000
     for made, row in zip(faces, rows, strict=True):
-        assert np.degrees(fit_parameters(MODEL, made.points)[morphable.TURN]) == pytest.approx(float(row["yaw"]), abs=8)
+        stated = rotation_from_angles(*(float(row[name]) for name in ("pitch", "yaw", "roll")))
+        assert rotation_gap(morphable.rotation_of(fit_parameters(MODEL, made.points)) @ ZERO_POSE, stated) < 5
     assert facefit_command("synthesize", source, "-o", "new")[0] == 1  # It would mix two runs.

@@ -33,9 +33,8 @@ def test_normalise_matches_the_stock_operation(relu, dtype, tolerance):
     torch.nn.init.normal_(norm.weight), torch.nn.init.normal_(norm.bias)
     maps = (1 + 2 * torch.randn(3, 32, 5, 6)).to(dtype)
     results = []
-    for function in (shortcuts.normalise, lambda *_: norm(maps.float()).clamp(min=0 if relu else -1e9)):
-        maps = maps.detach().requires_grad_()
-        result = function(maps, norm, relu).float()
+    maps.requires_grad_()
+    for result in (shortcuts.normalise(maps, norm, relu).float(), norm(maps.float()).clamp(min=0 if relu else -1e9)):
         pattern = torch.randn(result.shape, generator=torch.Generator().manual_seed(1))
         results.append([result, *torch.autograd.grad((result * pattern).sum(), [maps, norm.weight, norm.bias])])
     torch.testing.assert_close(*results, atol=tolerance, rtol=tolerance)

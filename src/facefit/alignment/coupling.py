@@ -33,7 +33,7 @@ def state_of(points: Points, parameters: Doubles, frame: Placement) -> Floats:
 def advance(
     state: Floats, update: Floats, count: int, frame: Placement, table: Floats, parameter_rate: float, point_rate: float
 ) -> tuple[Points, Doubles]:
-    """Add the regressors' update to a state of `count` points, couple its two parts, and return them in image pixels."""
+    """Update a state of `count` points, couple its two parts, and return them in image pixels."""
     points, parameters = np.empty(count, np.complex128), np.empty(len(state) - 2 * count)
     for index in range(count):
         local = complex(state[2 * index] + update[2 * index], state[2 * index + 1] + update[2 * index + 1])

@@ -148,7 +148,7 @@ class DeepCascade:
         parameters = step.parameters if self.shape.is_coupled else None
         if self.shape.face_model and parameters is not None:
             evidence[3] = math.log(misfit(self.shape.face_model, parameters, step.points))
-        return Fit(step.points, parameters, probability(self.judge @ evidence), visibility), evidence
+        return Fit(step.points, parameters, probability(float(self.judge @ evidence)), visibility), evidence
 
 
 @kernel

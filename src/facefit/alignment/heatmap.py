@@ -63,9 +63,11 @@ class HeatmapModel:
             )
         facing = whole[size : size + count]
         visibility = (1 + np.tanh(uncovered / 2)) * (1 + np.tanh(facing / 2)) / 4
-        doubts = spreads.mean(), np.median(spreads), strain
+        doubts = np.array([spreads.mean(), np.median(spreads), strain])
         evidence = np.array([1, whole[size + count], *np.log(doubts)])
-        return Fit(points, parameters, probability(self.judge @ evidence), visibility.astype(np.float64)), evidence
+        return Fit(
+            points, parameters, probability(float(self.judge @ evidence)), visibility.astype(np.float64)
+        ), evidence
 
 
 def parameter_units(count: int) -> Floats:

@@ -2,9 +2,11 @@
 
 import os
 import sys
+import warnings
 from typing import Annotated
 
 import typer
+from PIL.Image import DecompressionBombWarning
 
 from facefit.cli import evaluate, export, run, synthesize, train
 from facefit.cli.terminal import complain
@@ -34,6 +36,7 @@ def _about(
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", DecompressionBombWarning)  # facefit has a limit of its own.
     try:
         app(prog_name="facefit")
     except FacefitError as error:

@@ -48,11 +48,15 @@ class Candidates(NamedTuple):
         if not len(self.logits):
             return self
         ranked = self.take(np.argsort(-self.logits, kind="stable")[: np.count_nonzero(self.logits > least_logit)])
-        return ranked.take(mark_distinct(ranked.centres, np.abs(ranked.axes), separation))
+        return ranked.take(_mark_distinct(ranked.centres, np.abs(ranked.axes), separation))
+
+
+def _joined(parts: Sequence[tuple[Array, Array, Array]]) -> Candidates:
+    return Candidates._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 @kernel
-def mark_distinct(centres: Points, sizes: Doubles, separation: float) -> Array:
+def _mark_distinct(centres: Points, sizes: Doubles, separation: float) -> Array:
     """Keep each face unless an earlier kept one of like size is within `separation` of their mean size."""
     kept = np.ones(len(centres), np.bool_)
     for index in range(len(centres)):
@@ -111,7 +115,7 @@ def propose(
         corner = centre - step * complex(columns, rows) / 2
         for output, stride, size in zip(outputs, PROPOSAL_STRIDES, PROPOSAL_SIZES, strict=True):
             found.append(_read_cells(output[0], corner, step * stride, step * size, least_logit))
-    return Candidates(*map(np.concatenate, zip(*found, strict=True))).distinct(least_logit, 0.3)
+    return _joined(found).distinct(least_logit, 0.3)
 
 
 @kernel
@@ -158,7 +162,7 @@ class Detector:
         """The nearest face within about a face's width of where one is expected, if there is any."""
         around = propose(self.proposer, image, [Area(expected.centre, expected.size / 34, 88, 88)]).take(slice(2))
         own = Candidates(np.array([expected.centre]), np.array([expected.axis]), np.zeros(1))
-        found = self.examine(image, Candidates(*map(np.concatenate, zip(own, around, strict=True))))
+        found = self.examine(image, _joined([own, around]))
         return sorted(found, key=lambda each: abs(each.placement.centre - expected.centre))[:1]
 
     def examine(self, image: Pyramid, candidates: Candidates) -> list[Detection]:

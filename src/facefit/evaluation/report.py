@@ -31,7 +31,7 @@ def report_page(all_scores: list[Scores], dataset: Dataset) -> str:
     header = "".join(f"<th>{escape(name)}</th>" for name in rows[0])
     body = "".join("<tr>" + "".join(f"<td>{escape(cell)}</td>" for cell in row.values()) + "</tr>" for row in rows)
     worst = "".join(
-        f"<h2>Worst faces: {escape(scores.name)}</h2><p>Labels are green, and the fit is red.</p>{_worst(scores, dataset)}"
+        f"<h2>Worst faces: {escape(scores.name)}</h2><p>Labels are green, the fit red.</p>{_worst(scores, dataset)}"
         for scores in all_scores
     )
     return (

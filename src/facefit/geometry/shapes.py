@@ -24,6 +24,9 @@ class ShapeModel:
     """The mean's 3D parameters. Empty in a model that does not regress them."""
     face_model: MorphableModel | None
     """None if the scheme has no 3D correspondences, and then there is no pose."""
+    label_shift: float = 0.0
+    """How far the training labels lie to the right of the fits, in faces. Labellers lean to one side,
+    and learning from mirrored faces too hides that from the model."""
 
     def __post_init__(self) -> None:
         fits = self.mean_points.shape == (self.scheme.points,) and self.mean_points.dtype == np.complex128

@@ -23,7 +23,7 @@ class Pyramid(NamedTuple):
     @classmethod
     def of(cls, luma: Bytes) -> "Pyramid":
         """Build the pyramid of an (H, W) image."""
-        return cls.filled(*luma.shape, lambda base: np.copyto(base, luma))
+        return cls.filled(luma.shape[0], luma.shape[1], lambda base: np.copyto(base, luma))
 
     @classmethod
     def filled(cls, height: int, width: int, fill: Callable[[Bytes], None]) -> "Pyramid":

@@ -33,7 +33,9 @@ def read_pyramid(image: ImageLike, bgr: bool = False) -> Pyramid:
     is_reversed = pixels.strides[2] < 0  # Such a view is read as it lies in memory, without a copy.
     colours = np.ascontiguousarray(pixels[..., ::-1] if is_reversed else pixels).reshape(-1)
     colours.flags.writeable = False  # So that one compiled kernel serves every caller.
-    return Pyramid.filled(*pixels.shape[:2], lambda luma: _weigh_colours(colours, is_reversed, luma.reshape(-1)))
+    return Pyramid.filled(
+        pixels.shape[0], pixels.shape[1], lambda luma: _weigh_colours(colours, is_reversed, luma.reshape(-1))
+    )
 
 
 def read_picture(image: ImageLike, bgr: bool = False) -> Image.Image:

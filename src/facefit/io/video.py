@@ -50,7 +50,7 @@ class VideoFrame:
             return self._upright(frame.reformat(self._width, frame.height, "gray").to_ndarray())
         if self._width != frame.width:
             frame = frame.reformat(self._width, frame.height)
-        plane = frame.planes[0]
+        plane: Any = frame.planes[0]
         stored = np.frombuffer(plane, np.uint8, plane.line_size * frame.height).reshape(frame.height, -1)
         if frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj"):
             return self._upright(stored[:, : frame.width])

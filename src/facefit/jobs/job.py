@@ -128,7 +128,9 @@ class Job:
         return record if record.version == VERSION and (len(record.files) == 1) == plan.study.is_one_file else None
 
     def _work(self, plan: Plan, tasks: Sequence[Task], listener: Listener) -> list[Report]:
-        reports = {task: report for task in tasks if (report := task.saved_report()) and _has_pictures(task, report)}
+        reports: dict[Task, Report] = {
+            task: report for task in tasks if (report := task.saved_report()) and _has_pictures(task, report)
+        }
         _recalled(list(reports.values()), listener)
         weights = {task: _weight(task) for task in tasks if task not in reports}
         total, cores = sum(weights.values()), worker_count(self.workers)

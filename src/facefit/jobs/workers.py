@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 
 from facefit.errors import FacefitError, require
 
-Work, Result = TypeVar("Work"), TypeVar("Result")
+Work = TypeVar("Work")
+Result = TypeVar("Result")
 
 _QUEUED = 256  # Pieces of work handed out at once, which keeps memory flat however many there are.
 

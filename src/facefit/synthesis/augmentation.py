@@ -60,7 +60,7 @@ def _relight(view: Floats, gain: float, slope: complex, lift: float, noise: Floa
 def occlude(view: Floats, rng: Generator, centre: complex, face_size: float, textures: Sequence[Pyramid]) -> Array:
     """Paste a blob of some photo, or a plain one, near `centre`. Returns the (H, W) mask of what it hides."""
     rows, columns = view.shape
-    source = textures[rng.integers(len(textures))]
+    source = textures[int(rng.integers(len(textures)))]
     step = random_turn(rng, 0.7, 180) * 60 / face_size
     middle = complex(rng.uniform(0, source.width), rng.uniform(0, source.height))
     texture = warp(source, middle, step, 1j * step, rows, columns)

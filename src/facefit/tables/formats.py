@@ -85,8 +85,9 @@ class JsonLines(_Lines):
 
     @staticmethod
     def read(path: Path) -> Any:
-        options = {"lines": True, "convert_dates": False, "precise_float": True, "dtype": {"source": str}}
-        return require("pandas", "tables").read_json(path, **options)
+        with path.open("rb") as lines:  # pandas' own reader would take the times for dates.
+            table = require("pandas", "tables").DataFrame(map(json.loads, lines))
+        return table.astype({name: float for name in table if name != "source"})
 
 
 class Parquet:

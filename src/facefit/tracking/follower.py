@@ -96,7 +96,7 @@ class Follower:
         # The face has jumped, is hard to fit, or is gone. The detector tells which.
         detections = self._finder.detector.look_near(known.image, known.expected_box())
         fits = [known.aligner.fit_box(known.image, detection.placement) for detection in detections]
-        return next(self._finder.confirmed(detections, fits), None)
+        return next(iter(self._finder.confirmed(detections, fits)), None)
 
     def _welcome(
         self, detections: Sequence[Detection], image: Pyramid, followed: dict[Track, Sighting]
@@ -110,9 +110,14 @@ class Follower:
         sightings = [self._sighting(image, fit) for fit in finder.confirmed(detections, fits)]
         sightings = [new for new in sightings if not any(same_face(new.box, box) for box in taken)]
         sightings = sightings[: finder.max_faces and finder.max_faces - len(followed)]
-        matches = match([track for track in self._tracks if track not in followed], sightings, self._clock)
+        absent = [track for track in self._tracks if track not in followed]
+        matches = match(absent, sightings, self._clock)
         for index, sighting in enumerate(sightings):
             if index not in matches:
+                # Someone half hidden may be a known person coming back: wait for a clear look.
+                unclaimed = (track for track in absent if track not in matches.values())
+                if not sighting.is_clear(taken) and any(track.is_near(sighting, self._clock) for track in unclaimed):
+                    continue
                 shape = PersonShape(bundled_head().constancy)
                 matches[index] = Track(self._ids, sighting, self._clock, sighting.look, shape)
                 self._tracks.append(matches[index])

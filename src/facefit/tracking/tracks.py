@@ -29,6 +29,16 @@ class Sighting(NamedTuple):
     box: Placement
     look: Floats
 
+    @property
+    def clarity(self) -> float:
+        """0 to 1: how far the look can be trusted to be of the face alone."""
+        in_view = 1.0 if self.fit.visibility is None else float(self.fit.visibility.sum()) / len(self.fit.points)
+        return self.fit.confidence * in_view**2
+
+    def is_clear(self, others: Sequence[Placement]) -> bool:
+        beside = any(abs(self.box.centre - other.centre) < 0.75 * (self.box.size + other.size) for other in others)
+        return self.clarity > 0.5 and not beside
+
 
 @dataclass(eq=False)
 class Track:
@@ -54,11 +64,18 @@ class Track:
         is_unchanged = float(sighting.look @ self.last.look) > _SAME_FROM_FRAME_TO_FRAME
         return is_unchanged or self.likeness(sighting) > _SAME_ANYWHERE
 
-    def claim_on(self, sighting: Sighting, time: float) -> float:
-        """Above 0 if a newly found face is this person. The further from expected, the more alike it must be."""
+    def _strangeness(self, sighting: Sighting, time: float) -> float:
+        """How far a face is from where, and how large, this one is expected: in its sizes, less as time passes."""
         box = self.last.box
         distance = min(abs(sighting.box.centre - box.centre - shift) for shift in (0, self.shift_by(time))) / box.size
-        strangeness = distance / (1 + time - self.time) + abs(sighting.box.size / box.size - 1)
+        return distance / (1 + time - self.time) + abs(sighting.box.size / box.size - 1)
+
+    def is_near(self, sighting: Sighting, time: float) -> bool:
+        return self._strangeness(sighting, time) < 1.5
+
+    def claim_on(self, sighting: Sighting, time: float) -> float:
+        """Above 0 if a newly found face is this person. The further from expected, the more alike it must be."""
+        strangeness = self._strangeness(sighting, time)
         needed = _SAME_WHERE_EXPECTED + (_SAME_ANYWHERE - _SAME_WHERE_EXPECTED) * min(strangeness, 1)
         return self.likeness(sighting) - needed
 
@@ -69,7 +86,7 @@ class Track:
         else:  # Over a very short step, the fit's own wobble would pass for speed.
             unforeseen = sighting.box.centre - self.last.box.centre - self.velocity * elapsed
             self.velocity += unforeseen / (elapsed + 0.012)
-        weight = min(elapsed / _LOOK_SECONDS, 0.2) * sighting.fit.confidence**2
+        weight = min(elapsed / _LOOK_SECONDS, 0.2) * sighting.clarity**2
         self.usual_look = unit(self.usual_look + weight * (sighting.look - self.usual_look))
         self.last, self.time = sighting, time
 

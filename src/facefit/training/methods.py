@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from facefit.alignment.aligner import Aligner
 from facefit.alignment.deep_cascade import DeepCascade
 from facefit.errors import DatasetError, FacefitError, require
@@ -54,7 +56,8 @@ class Training:
 
     def run(self, dataset: Dataset) -> Aligner:
         textures = [read_pyramid(path) for path in _photos(self.backgrounds)]
-        return METHODS[self.method](TrainingFaces.load(dataset, self.progress, textures), self)
+        faces = TrainingFaces.load(dataset, self.progress, textures)
+        return _with_label_shift(METHODS[self.method](faces, self), faces)
 
     def card(self, dataset: Dataset, terms: str) -> dict[str, Any]:
         """Datasets go by name only: a model is shared, and a path can give away a person or a study."""
@@ -75,6 +78,15 @@ class Training:
 
     def others(self) -> TrainingFaces | None:
         return TrainingFaces.load(read_dataset(self.extra, training=True), self.progress) if self.extra else None
+
+
+def _with_label_shift(model: Any, faces: TrainingFaces) -> Any:
+    shifts = []
+    for subject in faces.training[:: 1 + len(faces.training) // 600]:
+        fit = model.fit_box(subject.image, faces.shape.tight_frame_of(subject.points))
+        gaps = (subject.points - fit.points) / model.shape.frame_of(fit.points).axis
+        shifts.append(gaps[subject.labelled].real.mean())
+    return replace(model, shape=replace(model.shape, label_shift=round(float(np.median(shifts)), 5)))
 
 
 def _photos(folder: Path | None) -> list[Path]:

@@ -125,7 +125,7 @@ class CascadeTwin(nn.Module):
         batch = []
         for _ in range(self.recipe.new_pictures):
             subjects = self.taught if self.taught and rng.random() < self.recipe.taught_share else self.faces.training
-            batch.append(self.examples.of(subjects[rng.integers(len(subjects))], rng))
+            batch.append(self.examples.of(subjects[int(rng.integers(len(subjects)))], rng))
         self.recent.extend(batch)
         again = rng.integers(len(self.recent), size=self.recipe.batch - len(batch))
         batch += [self.examples.restarted(self.recent[index], rng) for index in again]

@@ -50,7 +50,7 @@ class _Faces:
             for index in np.flatnonzero(~photo.ignored & (np.abs(photo.axes) >= _SMALLEST_LABEL))
         ]
         exact = np.array([photo.from_landmarks for photo, _ in self._faces])
-        weights = np.array([min(abs(photo.axes[index]), 32) ** 2 for photo, index in self._faces])
+        weights = np.array([min(abs(photo.axes[index]), 32) ** 2 for photo, index in self._faces], float)
         weights /= np.where(exact, weights[exact].sum() * 1.3, weights[~exact].sum())
         self._shares = np.cumsum(weights / weights.sum())
 

@@ -52,8 +52,8 @@ def inherit(twin: StageTwin, stage: DeepStage, base: ShapeModel, distances: Arra
     of_sites = of_sites.reshape(old_sites, -1, of_sites.shape[1])[parents] / np.bincount(parents)[parents, None, None]
     bias = first[1] + base.mean_state @ of_state
     of_state = of_state[state] * twin.units.numpy()[:, None] / np.bincount(state)[state, None]
-    _set(twin.hidden[0], twin.hidden[0].norm, np.concatenate([*of_sites, of_state])[None], bias)
-    _set(twin.hidden[1], twin.hidden[1].norm, *second)
+    _set(twin.hidden[0], twin.hidden.get_submodule("0.norm"), np.concatenate([*of_sites, of_state])[None], bias)
+    _set(twin.hidden[1], twin.hidden.get_submodule("1.norm"), *second)
 
     verdicts = base.state_size + old_sites + np.concatenate([points, base.count + points, [2 * base.count]])
     outputs = np.concatenate([state, base.state_size + parents, verdicts])[: twin.head.out_features]

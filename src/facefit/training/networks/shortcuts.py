@@ -77,7 +77,8 @@ class _Normalise(torch.autograd.Function):
         of_bias, product = _sums(incoming, inputs, *gate)
         of_weight = (product - mean * of_bias) * sharpness
         slope = -gain * of_weight * sharpness / len(inputs)
-        _pass_back(incoming, inputs, *gate, gain, slope, -gain * of_bias / len(inputs) - slope * mean, _pixels(result))
+        offset = -gain * of_bias / len(inputs) - slope * mean
+        _pass_back(incoming, inputs, gate[0], gate[1], gain, slope, offset, _pixels(result))
         return result, torch.from_numpy(of_weight), torch.from_numpy(of_bias), None, None
 
 
