@@ -2,6 +2,7 @@
 
 import platform
 import time
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,9 @@ def cpu_ms(function, inputs):
 
 
 def print_markdown(header, rows):
-    for cells in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |")
-    print(flush=True)
+    for cells in chain([header, ["---"] * len(header)], rows):
+        print(
+            "| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |",
+            flush=True,
+        )
+    print()

@@ -1,13 +1,13 @@
 """Faces in still images: detection, then alignment, then pose."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from facefit.alignment.aligner import Fit
+from facefit.alignment.aligner import Fit, fit_with_restarts
 from facefit.compute.cores import worker_count
 from facefit.errors import FacefitError
 from facefit.faces import Faces
@@ -69,18 +69,20 @@ class Analyzer:
         """
         starts = None if boxes is None else _placements(boxes)
         pyramid = read_pyramid(image, bgr)
-        fits = self._find(pyramid) if starts is None else self._fit(pyramid, starts)
+        if starts is None:
+            fits = self._find(pyramid)
+        else:
+            fits = self._fit_each(partial(fit_with_restarts, self.finder.aligner, pyramid), starts)
         size = pyramid.width, pyramid.height
         return Faces([self.poser(fit, size, index)[0] for index, fit in enumerate(fits)], image, bgr)
 
     def _find(self, image: Pyramid) -> Iterable[Fit]:
         finder = self.finder
         detections = finder.promising(image, finder.detector(image, finder.smallest(image)))
-        fits = self._fit(image, [detection.placement for detection in detections])
+        fits = self._fit_each(partial(finder.aligner.fit_box, image), [detection.placement for detection in detections])
         return finder.confirmed(detections, fits)[: finder.max_faces]
 
-    def _fit(self, image: Pyramid, starts: Sequence[Placement]) -> Iterable[Fit]:
-        fit = partial(self.finder.aligner.fit_box, image)
+    def _fit_each(self, fit: Callable[[Placement], Fit], starts: Sequence[Placement]) -> Iterable[Fit]:
         threads = min(self._threads, len(starts) // _FACES_PER_THREAD)
         if threads < 2:
             return map(fit, starts)

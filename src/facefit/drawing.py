@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from facefit.alignment.aligner import GOOD_FIT
 from facefit.faces import Face
 from facefit.io.images import ImageLike, read_picture
 
@@ -48,7 +49,7 @@ def draw_on(picture: Image.Image, faces: Iterable[Face], ids: bool) -> Image.Ima
                 pen.line(points[list(contour)].ravel().tolist(), _LINE, width)
         radius = round(size / 90) or 0.5
         for (x, y), visibility in zip(points.tolist(), face.visibility.tolist(), strict=True):
-            colour = _DOUBTFUL if face.confidence < 0.5 else _VISIBLE if visibility >= 0.5 else _HIDDEN
+            colour = _DOUBTFUL if face.confidence < GOOD_FIT else _VISIBLE if visibility >= 0.5 else _HIDDEN
             pen.ellipse((x - radius, y - radius, x + radius, y + radius), colour)
         if face.pose:
             origin = face.landmarks[30] if face.scheme.is_ibug else face.landmarks.mean(0)

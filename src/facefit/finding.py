@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facefit.alignment.aligner import Aligner, Fit
+from facefit.alignment.aligner import GOOD_FIT, Aligner, Fit
 from facefit.detection.detector import Detection, Detector
 from facefit.errors import FacefitError
 from facefit.geometry.placement import Placement
@@ -48,7 +48,7 @@ class Finder:
         for logit, fit in sorted(judged, key=lambda each: -each[0]):
             box = Placement.around(fit.points, 0)
             # A doubtful face around or within a surer one is that face's head, or a part of it.
-            is_repeat = same_face if fit.confidence >= 0.5 else _nested
+            is_repeat = same_face if fit.confidence >= GOOD_FIT else _nested
             if logit > ACCEPTED_LOGIT and not any(is_repeat(box, other) for other, _ in taken):
                 taken.append((box, fit))
         return [fit for _, fit in sorted(taken, key=lambda each: -each[0].size)]

@@ -2,7 +2,6 @@
 
 import cmath
 import math
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from facefit.compute.kernel import Doubles
@@ -10,7 +9,9 @@ from facefit.geometry.placement import Placement, Points
 from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid
 
-_SURE = 0.5
+GOOD_FIT = 0.5
+"""The least confidence of a good fit to a face."""
+
 _RESTARTS = (cmath.rect(0.82, 0), cmath.rect(0.95, 0.5), cmath.rect(0.95, -0.5))
 
 
@@ -37,13 +38,13 @@ class Aligner(Protocol):
         """Fit from landmarks that are nearly right."""
 
 
-def best_of_restarts(fit_from: Callable[[Placement], Fit], start: Placement) -> Fit:
-    """Fit from a box. While that is doubtful, try it tighter and turned each way, and keep the surest."""
-    best = fit_from(start)
+def fit_with_restarts(aligner: Aligner, image: Pyramid, start: Placement) -> Fit:
+    """Fit from a box of unknown origin. While that is doubtful, try it tighter and turned, and keep the surest."""
+    best = aligner.fit_box(image, start)
     for stretch in _RESTARTS:
-        if best.confidence > _SURE:
+        if best.confidence >= GOOD_FIT:
             break
-        best = max(best, fit_from(start.moved(0j, stretch)), key=lambda fit: fit.confidence)
+        best = max(best, aligner.fit_box(image, start.moved(0j, stretch)), key=lambda fit: fit.confidence)
     return best
 
 

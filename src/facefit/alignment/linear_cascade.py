@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facefit.alignment.aligner import Fit, best_of_restarts, probability
+from facefit.alignment.aligner import Fit, probability
 from facefit.alignment.coupling import advance, state_of
 from facefit.alignment.sift import describe, orientation_integral
 from facefit.compute.kernel import Doubles, Floats
@@ -98,7 +98,7 @@ class LinearCascade:
             raise ValueError("the cascade's parts do not match")
 
     def fit_box(self, image: Pyramid, start: Placement) -> Fit:
-        return best_of_restarts(lambda box: self._finish(self.run(image, self.start(image, box), self.stages)), start)
+        return self._finish(self.run(image, self.start(image, start), self.stages))
 
     def fit_shape(self, image: Pyramid, start: Fit) -> Fit:
         step = Step(*self.shape.relaxed(start.points, start.parameters))

@@ -27,7 +27,10 @@ def head_rotation(nod: float, turn: float, tilt: float) -> Doubles:
 
 def rotation_from_angles(pitch: float, yaw: float, roll: float) -> Doubles:
     """Rx(-pitch) Ry(yaw) Rz(roll), from degrees."""
-    return head_rotation(math.radians(pitch), math.radians(yaw), 0.0) @ head_rotation(0.0, 0.0, math.radians(roll))
+    (cos_x, cos_y, cos_z), (sin_x, sin_y, sin_z) = (f(np.radians([-pitch, yaw, roll])) for f in (np.cos, np.sin))
+    about_x = np.array([[1, 0, 0], [0, cos_x, -sin_x], [0, sin_x, cos_x]])
+    about_y = np.array([[cos_y, 0, sin_y], [0, 1, 0], [-sin_y, 0, cos_y]])
+    return about_x @ about_y @ np.array([[cos_z, -sin_z, 0], [sin_z, cos_z, 0], [0, 0, 1]])
 
 
 def angles_from_rotation(rotation: Doubles) -> tuple[float, float, float]:

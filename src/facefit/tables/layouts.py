@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from facefit.alignment.aligner import GOOD_FIT
 from facefit.faces import Face, Frame
 from facefit.geometry.rotations import angles_from_rotation, rotation_towards
 
@@ -71,7 +72,7 @@ def openface_layout(study: Study) -> Layout:
     def row(frame: Frame, face: Face | None) -> Row:
         if face is None:
             return [frame.index + 1, 0, frame.time] + [0] * (len(columns) - 3)
-        start = [frame.index + 1, face.id, frame.time, face.confidence, face.confidence >= 0.5]
+        start = [frame.index + 1, face.id, frame.time, face.confidence, face.confidence >= GOOD_FIT]
         points = face.landmarks.T.ravel().tolist()
         if face.pose is None or face.landmarks_3d is None:
             return start + [math.nan] * 6 + points + [math.nan] * (3 * study.points)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from facefit.alignment.aligner import Fit
+from facefit.alignment.aligner import GOOD_FIT, Fit
 from facefit.detection.detector import Detection
 from facefit.finding import Finder, same_face
 from facefit.imaging.pyramid import Pyramid
@@ -14,7 +14,6 @@ from facefit.tracking.smoothing import filter_points, parts_of
 from facefit.tracking.starts import Situation, Strategy
 from facefit.tracking.tracks import REMEMBERED_SECONDS, Sighting, Track, match
 
-_GOOD_FIT = 0.5
 _USUAL_INTERVAL = 1 / 30  # Stands in for the time step when times repeat or run backwards.
 
 
@@ -91,7 +90,7 @@ class Follower:
 
     def _refit(self, known: Situation) -> Fit | None:
         fit = self._strategy(known)
-        if fit is not None and fit.confidence >= _GOOD_FIT:
+        if fit is not None and fit.confidence >= GOOD_FIT:
             return fit
         # The face has jumped, is hard to fit, or is gone. The detector tells which.
         detections = self._finder.detector.look_near(known.image, known.expected_box())

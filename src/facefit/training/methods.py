@@ -14,6 +14,7 @@ from facefit.errors import DatasetError, FacefitError, require
 from facefit.io.datasets import Dataset, is_validation, read_dataset
 from facefit.io.images import IMAGE_SUFFIXES, read_pyramid
 from facefit.loading import bundled_detector, load_aligner, model_card
+from facefit.synthesis.subjects import Subject
 from facefit.training.faces import TrainingFaces
 from facefit.training.linear_cascade import LinearMethod, LinearRecipe, train_linear_cascade
 from facefit.training.progress import Progress, silent
@@ -76,6 +77,18 @@ class Training:
         share = recipe.synthesized_share if self.synthesized is None else self.synthesized
         return replace(recipe, seed=self.seed, synthesized_share=share)
 
+    def lessons(self, faces: TrainingFaces) -> tuple[TrainingFaces, list[Subject]]:
+        """The faces with labels softened by the teacher, and the further faces that it labels."""
+        if not self.teacher:
+            return faces, []
+        teacher, others = Teacher(load_aligner(self.teacher), self.progress), self.others()
+        if not (faces.shape.scheme.is_ibug and teacher.model.shape.scheme.is_ibug):
+            raise FacefitError("--teacher needs iBUG's 68 points, in both the labels and the teacher")
+        if others and (not others.shape.scheme.ibug68 or -1 in others.shape.scheme.ibug68):
+            raise DatasetError(f"{self.extra}: its scheme must have a point for each of iBUG's 68")
+        taught = [*teacher.relabel(others.training if others else []), *teacher.discover(_photos(self.unlabelled))]
+        return replace(faces, training=teacher.soften(faces.training)), taught
+
     def others(self) -> TrainingFaces | None:
         return TrainingFaces.load(read_dataset(self.extra, training=True), self.progress) if self.extra else None
 
@@ -122,15 +135,7 @@ def _deep_cascade(faces: TrainingFaces, run: Training) -> Aligner:
         raise FacefitError(f"--from needs a deep-ccr model, such as default; {run.start_from} is not one")
     recipe = deep.FINE_TUNING if base else deep.DeepRecipe()
     recipe = run.shaped(replace(recipe, steps=_steps(faces, run, recipe.steps_per_face)))
-    taught = []
-    if run.teacher:
-        teacher, others = Teacher(load_aligner(run.teacher), run.progress), run.others()
-        if not (faces.shape.scheme.is_ibug and teacher.model.shape.scheme.is_ibug):
-            raise FacefitError("--teacher needs iBUG's 68 points, in both the labels and the teacher")
-        if others and (not others.shape.scheme.ibug68 or -1 in others.shape.scheme.ibug68):
-            raise DatasetError(f"{run.extra}: its scheme must have a point for each of iBUG's 68")
-        taught = [*teacher.relabel(others.training if others else []), *teacher.discover(_photos(run.unlabelled))]
-        faces = replace(faces, training=teacher.soften(faces.training))
+    faces, taught = run.lessons(faces)
     return deep.train_deep_cascade(faces, taught, base, recipe, run.progress, run.checkpoint)
 
 

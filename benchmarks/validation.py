@@ -1,0 +1,67 @@
+"""The short runs on validation faces by which designs are compared.
+
+`share` trains the linear cascade with several shares of synthesized faces. `ablation` trains the
+deep cascade whole, and without each of coupling, synthesis and the teacher. Errors are in percent
+of the outer-eye distance: on 300-W's held-out training faces as they are, and turned up to 90
+degrees (there by box size), and on WFLW's held-out training faces at iBUG's 68 points.
+"""
+
+import argparse
+from dataclasses import replace
+
+import numpy as np
+from common import DATA, print_markdown
+
+from facefit.evaluation.metrics import error_by_box, error_by_outer_eyes, rotation_gap
+from facefit.geometry.morphable import rotation_of
+from facefit.geometry.placement import Placement
+from facefit.io.datasets import read_dataset
+from facefit.synthesis.pictures import Hardship
+from facefit.synthesis.subjects import PoseRange
+from facefit.training.bundled import training_of
+from facefit.training.examples import Examples
+from facefit.training.faces import TrainingFaces
+from facefit.training.linear_cascade import LinearRecipe, train_linear_cascade
+
+
+def measure(model, faces, others):
+    rng, turner = np.random.default_rng(0), Examples(faces, 1.0, PoseRange(), Hardship(0, 0))
+    plain = [error_by_outer_eyes(model.fit_box(each.image, each.box).points, each.points) for each in faces.validation]
+    turned = []
+    for example in (turner.of(subject, rng) for subject in faces.validation * 3):
+        fit = model.fit_box(example.image, Placement.around(example.points, 0))
+        gap = rotation_gap(rotation_of(fit.parameters), rotation_of(example.parameters))
+        turned.append((error_by_box(fit.points, example.points), gap))
+    truths = [(each.image, each.scheme.as_ibug(each.points)) for each in others.validation]
+    wild = [
+        error_by_outer_eyes(model.fit_box(image, Placement.around(truth, 0)).points, truth) for image, truth in truths
+    ]
+    return np.mean(plain), np.mean(wild), *np.mean(turned, axis=0)
+
+
+def shares(faces):
+    for share in (0, 0.15, 0.3, 0.5):
+        yield f"{share:g}", train_linear_cascade(faces, LinearRecipe(synthesized_share=share, examples_per_face=8))
+
+
+def ablations(faces):
+    from facefit.training.networks.deep_cascade import DeepRecipe, train_deep_cascade
+
+    (softened, taught), recipe = training_of("default", DATA).lessons(faces), DeepRecipe(steps=2000)
+    yield "whole", train_deep_cascade(softened, taught, None, recipe)
+    yield "no coupling", train_deep_cascade(softened, taught, None, replace(recipe, coupling=(0.0, 0.0)))
+    yield "no synthesis", train_deep_cascade(softened, taught, None, replace(recipe, synthesized_share=0))
+    yield "no teacher", train_deep_cascade(faces, [], None, recipe)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiment", choices=["share", "ablation"])
+    models = {"share": shares, "ablation": ablations}[parser.parse_args().experiment]
+    faces, others = (TrainingFaces.load(read_dataset(DATA / name, training=True)) for name in ("300w", "wflw"))
+    rows = ([name, *measure(model, faces, others)] for name, model in models(faces))
+    print_markdown(["", "300-W", "WFLW", "Turned", "Turned, rotation in degrees"], rows)
+
+
+if __name__ == "__main__":
+    main()
