@@ -9,6 +9,7 @@ from support import angles, gap, head_of, points_of, scene
 
 import facefit
 from facefit.geometry.placement import as_xy
+from facefit.io.text import read_rows
 
 
 def eye_distance(face):
@@ -96,8 +97,6 @@ def test_upside_down_is_right_or_doubted(each_analyzer, photo, face):
 
 
 def test_a_profile_is_right_or_doubted(each_analyzer, data):
-    from facefit.io.text import read_rows
-
     rows = [row for _, row in read_rows(data / "aflw2000/poses.csv", []) if abs(float(row["yaw"])) > 75]
     for row in rows:
         box = [float(row[side]) for side in ("x0", "y0", "x1", "y1")]

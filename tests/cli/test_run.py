@@ -212,3 +212,9 @@ def test_a_cluster_gives_the_same_rows_though_a_worker_is_killed(many):
         os.kill(cluster.workers[0].pid, signal.SIGKILL)
         assert process.wait(timeout=120) == 0
     assert Path("out.csv").read_bytes() == many
+
+
+def test_a_drawing_that_another_run_replaced_is_drawn_again(facefit_command, study):
+    for name in ("a.JPG", "blank.png", "a.JPG"):
+        assert facefit_command("run", study / name, "-o", f"{name}.csv", "--draw", "drawn.png")[0] == 0
+    assert Image.open("drawn.png").size == (512, 512)

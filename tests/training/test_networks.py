@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import drawn_dataset
+from support import ASTRONAUT, drawn_dataset
 
 torch = pytest.importorskip("torch")
 
@@ -91,7 +91,5 @@ def test_the_detector_trainer_resumes_from_its_checkpoints(tmp_path):
 
 
 def test_the_teacher_labels_the_faces_in_a_photo(face):
-    from support import ASTRONAUT
-
     (subject,) = Teacher(load_aligner("accurate"), silent).discover([ASTRONAUT])
     assert np.abs(subject.points - as_points(face.landmarks)).mean() < 2 and subject.parameters is not None

@@ -3,11 +3,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import drawn_dataset, rows_of
+from support import ASTRONAUT, drawn_dataset, rows_of
 
 import facefit
 from facefit.evaluation.scores import Boxes, score
+from facefit.geometry.placement import Placement
 from facefit.io.datasets import read_dataset
+from facefit.io.images import read_pyramid
 from facefit.io.labels import pts_text, read_pts
 from facefit.training.faces import TrainingFaces
 from facefit.training.linear_cascade import LinearRecipe, train_linear_cascade
@@ -27,9 +29,6 @@ def drawn(tmp_path_factory):
 
 def errors(model, dataset):
     """Of the mean shape in each tight box, and of the fit from there."""
-    from facefit.geometry.placement import Placement
-    from facefit.io.images import read_pyramid
-
     rows = []
     for face in dataset.faces:
         box = Placement.around(face.points, 0)
@@ -55,9 +54,7 @@ def test_missing_targets_are_left_out_of_least_squares():
     np.testing.assert_allclose(weights, [[2, 2], [-1, -1]], atol=0.1)
 
 
-def test_own_labels_from_training_to_a_table(facefit_command, tmp_path, photo):
-    from support import ASTRONAUT
-
+def test_own_labels_from_training_to_a_table(facefit_command, tmp_path):
     folder = drawn_dataset(tmp_path / "mine", 24, keep=FEW)
     for index, path in enumerate(sorted(folder.glob("*.pts"))[:10]):
         path.write_text(pts_text(np.where(np.arange(10) == index, complex(np.nan, np.nan), read_pts(path))))
@@ -90,3 +87,9 @@ def test_own_labels_from_training_to_a_table(facefit_command, tmp_path, photo):
 def test_mistakes_are_caught_before_training(facefit_command, tmp_path, arguments, message):
     code, _, err = facefit_command("train", drawn_dataset(tmp_path / "faces", 2), "-o", "model.facefit", *arguments)
     assert code == 1 and message in err and "Reading" not in err
+
+
+def test_68_points_in_another_order_are_not_taken_for_ibugs(facefit_command, tmp_path):
+    folder = drawn_dataset(tmp_path / "faces", 3, keep=np.random.default_rng(0).permutation(68))
+    code, _, err = facefit_command("train", folder, "-o", "model.facefit")
+    assert code == 1 and "scheme.json" in err

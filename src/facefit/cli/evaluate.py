@@ -19,13 +19,14 @@ def evaluate(
     model: Annotated[list[str] | None, Option(help="A bundled model or a model file; repeat it to compare.")] = None,
     boxes: Annotated[Boxes, Option(help="Where fits start.")] = Boxes.DATASET,
     report: Annotated[Path | None, Option(help="Write index.html, with curves and the worst faces, here.")] = None,
+    images: options.Images = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Measure models' landmark errors on labelled faces."""
     page, models = report and report / "index.html", model or ["default"]
     if page and page.exists() and not overwrite and not page.read_bytes().startswith(HEAD.encode()):
         raise FacefitError(f"{page}: exists, and facefit did not make it; pass --overwrite to replace it")
-    labelled = read_dataset(dataset, training=False)
+    labelled = read_dataset(dataset, training=False, images=images)
     with share_bar("Fitting") as advance:
         share = 1 / len(models) / len(labelled.faces)
         scores = [score(each, labelled, boxes, lambda: advance(share)) for each in models]

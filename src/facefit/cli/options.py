@@ -10,6 +10,7 @@ DatasetPath = Annotated[
     Path,
     Argument(help="A folder of images with .pts files, or dlib XML, COCO JSON or a WFLW list.", show_default=False),
 ]
+Images = Annotated[Path | None, Option(help="The folder that a label file's image names start from, if not its own.")]
 Folder = Annotated[Path, Option("--output", "-o", help="The folder to write into.", show_default=False)]
 Model = Annotated[str, Option(help="default, accurate, ccr, or a model file.")]
 MaxFaces = Annotated[int | None, Option(help="Keep only this many faces, the largest.")]

@@ -16,6 +16,7 @@ def synthesize(
     yaw: Annotated[float, Option(min=0, max=90, help="The largest turn to the side, in degrees.")] = 90,
     pitch: Annotated[float, Option(min=0, max=40, help="The largest turn up or down, in degrees.")] = 40,
     size: Annotated[int, Option(min=32, max=1024, help="The largest width of a face, in pixels.")] = 128,
+    images: options.Images = None,
     seed: options.Seed = 0,
 ) -> None:
     """Turn labelled faces to new head poses, and write them as a dataset with a contact sheet."""
@@ -26,7 +27,7 @@ def synthesize(
 
     if output.exists() and any(output.iterdir()):
         raise FacefitError(f"{output}: is not empty; name a new folder")
-    labelled = read_dataset(dataset, training=True)
+    labelled = read_dataset(dataset, training=True, images=images)
     if not labelled.scheme.is_ibug or (face_model := face_model_for(labelled)) is None:
         raise DatasetError(f"{dataset}: synthesis needs iBUG's 68 points, not {labelled.scheme.points}")
     synthesis = Synthesis(per_face, PoseRange(yaw, pitch), size, seed)

@@ -1,6 +1,7 @@
 """`facefit train`."""
 
 import hashlib
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,6 @@ from typer import Option
 
 from facefit.cli import options
 from facefit.errors import FacefitError, ModelError
-from facefit.io.outputs import replacing
 from facefit.loading import model_card, save_aligner
 from facefit.training.progress import with_progress
 
@@ -26,9 +26,12 @@ def train(
     extra: Annotated[Path | None, Option(help="A second dataset, in another scheme.")] = None,
     teacher: Annotated[str | None, Option(help="A model that labels more faces, such as accurate.")] = None,
     unlabelled: Annotated[Path | None, Option(help="Photos for the teacher to label.")] = None,
-    backgrounds: Annotated[Path | None, Option(help="Photos with no face, to cut occluders from.")] = None,
+    backgrounds: Annotated[
+        Path | None, Option(help="Photos with no face, to teach low confidence and occlusion.")
+    ] = None,
     backbone: Annotated[Path | None, Option(help="MobileNetV2's weights, in place of a download.")] = None,
     terms: Annotated[str, Option(help="The terms to record in the model.")] = "Those of its training data.",
+    images: options.Images = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -41,18 +44,18 @@ def train(
         method, seed, effort, synthesized, start_from, extra, teacher, unlabelled, backgrounds, backbone
     )
     _check_output(output, [start_from, teacher], overwrite)
-    labelled = read_dataset(dataset, training=True)
+    labelled = read_dataset(dataset, training=True, images=images)
     card = training.card(labelled, terms)
     # Only the same labels and options may go on from a checkpoint.
     digest = hashlib.sha256(ascii(replace(training, progress=None)).encode())  # type: ignore[arg-type]
     for face in labelled.faces:
         digest.update(face.points.tobytes())
     checkpoint = output.with_name(f".{output.name}.{digest.hexdigest()[:12]}.checkpoint")
-    with replacing(checkpoint.with_suffix(".probe")) as probe:  # Fail now, not after an hour, if it cannot be written.
-        probe.touch()
-    checkpoint.with_suffix(".probe").unlink()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=output.parent).close()  # Fail now, not in an hour, if nothing can be written there.
     save_aligner(output, replace(training, checkpoint=checkpoint, progress=with_progress).run(labelled), card)
-    checkpoint.unlink(missing_ok=True)
+    for path in [each for each in output.parent.iterdir() if each.name.startswith(checkpoint.name)]:
+        path.unlink()
     print(f"Trained {method} on {len(labelled.faces)} faces: {output}")
 
 

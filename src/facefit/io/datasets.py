@@ -43,18 +43,19 @@ def is_validation(image: Path) -> bool:
     return zlib.crc32(photo.encode(errors="replace")) % _VALIDATION_EVERY == 0
 
 
-def read_dataset(path: Path, *, training: bool) -> Dataset:
+def read_dataset(path: Path, *, training: bool, images: Path | None = None) -> Dataset:
     """A folder of images with .pts files, or a label file, checked throughout.
 
     Where a folder has `faces.csv`, this is its `train` split or the rest. A `scheme.json` in the
-    folder, or beside the label file, says what the points mean.
+    folder, or beside the label file, says what the points mean. A label file names its images from
+    its own folder, or from `images`.
     """
     if path.is_dir():
         faces = list(_read_folder(path, training))
     elif not path.exists():
         raise DatasetError(f"{path}: no such file or folder")
     elif path.suffix.lower() in LABEL_READERS:
-        faces = list(LABEL_READERS[path.suffix.lower()](path))
+        faces = list(LABEL_READERS[path.suffix.lower()](path, images or path.parent))
     else:
         raise DatasetError(f"{path}: expected a folder of .pts files, or a {', '.join(LABEL_READERS)} file")
     if not faces:
@@ -89,7 +90,7 @@ def _read_folder(folder: Path, training: bool) -> Iterator[LabelledFace]:
         if not (row["image"] and row["split"]):
             raise DatasetError(f"{place}: needs an image and a split")
         if (row["split"].lower() == "train") == training:
-            image, sides = image_path(table, row["image"]), [row.get(name, "") for name in BOX_COLUMNS]
+            image, sides = image_path(table.parent, row["image"]), [row.get(name, "") for name in BOX_COLUMNS]
             box = read_numbers(place, sides, 4) if any(sides) else None
             labels = beside(image, {".pts"}, ".pts file")
             yield LabelledFace(image, read_pts(labels), str(labels), box, row["split"].lower())
@@ -104,7 +105,7 @@ def read_scenes(table: Path) -> list[Scene]:
     for name, faces in rows.items():
         boxes, ignored = np.array(faces)[:, :4], np.array(faces)[:, 4] != 0
         empty = (boxes[:, 2:] <= boxes[:, :2]).any(1)
-        scenes.append(Scene(image_path(table, name), boxes[~empty], ignored[~empty]))
+        scenes.append(Scene(image_path(table.parent, name), boxes[~empty], ignored[~empty]))
     return scenes
 
 

@@ -84,7 +84,7 @@ def _naming_errors(name: str) -> Iterator[None]:
         raise ImageError(f"{name}: empty, or not an image in a known format") from error
     except Image.DecompressionBombError as error:
         raise ImageError(f"{name}: over the limit of {MAX_PIXELS:,} pixels") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except Exception as error:  # Pillow's readers raise nearly anything on a damaged file.
         raise ImageError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
 
 

@@ -39,9 +39,9 @@ class LabelledFace:
             raise DatasetError(f"{self.place}: the box has no width or no height")
 
 
-def image_path(labels: Path, name: str) -> Path:
+def image_path(images: Path, name: str) -> Path:
     """An image named in a label file, which may have been written on Windows."""
-    return labels.parent / name.strip().replace("\\", "/")
+    return images / name.strip().replace("\\", "/")
 
 
 def read_pts(path: Path) -> Points:
@@ -65,7 +65,7 @@ def pts_text(points: Points) -> str:
     return f"version: 1\nn_points: {len(points)}\n{{\n{lines}}}\n"
 
 
-def read_dlib(path: Path) -> Iterator[LabelledFace]:
+def read_dlib(path: Path, images: Path) -> Iterator[LabelledFace]:
     """imglab's XML. Points go in the order of their names: by number if all are numbers."""
     try:
         root = ElementTree.fromstring(read_bytes(path).strip())
@@ -93,7 +93,7 @@ def read_dlib(path: Path) -> Iterator[LabelledFace]:
                 raise DatasetError(f"{place}: has only {(~np.isnan(points)).sum()} of the file's {len(points)} points")
             left, top, width, height = read_numbers(place, [box.get(side, "") for side in _DLIB_BOX], 4)
             corners = np.array([left, top, left + width - 1, top + height - 1])
-            yield LabelledFace(image_path(path, image.get("file", "")), points, place, corners)
+            yield LabelledFace(image_path(images, image.get("file", "")), points, place, corners)
 
 
 _DLIB_BOX = ("left", "top", "width", "height")
@@ -106,11 +106,11 @@ def _read_json(path: Path) -> Any:
         raise DatasetError(f"{path}: not valid JSON ({error})") from error
 
 
-def read_coco(path: Path) -> Iterator[LabelledFace]:
+def read_coco(path: Path, images: Path) -> Iterator[LabelledFace]:
     """COCO keypoints. A point whose third number is 0 is unlabelled."""
     content = _read_json(path)
     try:
-        files = {image["id"]: image_path(path, image["file_name"]) for image in content["images"]}
+        files = {image["id"]: image_path(images, image["file_name"]) for image in content["images"]}
         for number, note in enumerate(content["annotations"]):
             if note.get("iscrowd"):
                 continue
@@ -123,7 +123,7 @@ def read_coco(path: Path) -> Iterator[LabelledFace]:
         raise DatasetError(f"{path}: not COCO keypoints (missing or malformed: {error})") from error
 
 
-def read_wflw(path: Path) -> Iterator[LabelledFace]:
+def read_wflw(path: Path, images: Path) -> Iterator[LabelledFace]:
     """WFLW's list: on each line the points, a box, six flags and the image's path."""
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if words := line.split():
@@ -132,12 +132,14 @@ def read_wflw(path: Path) -> Iterator[LabelledFace]:
             if count == len(words) or count < 16 or count % 2:
                 raise DatasetError(f"{place}: expected points, a box, six flags and an image's path")
             numbers, name = read_numbers(place, words[:count], count), line.split(maxsplit=count)[count]
-            yield LabelledFace(image_path(path, name), as_points(numbers[:-10].reshape(-1, 2)), place, numbers[-10:-6])
+            yield LabelledFace(
+                image_path(images, name), as_points(numbers[:-10].reshape(-1, 2)), place, numbers[-10:-6]
+            )
 
 
 _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
 
-LABEL_READERS: dict[str, Callable[[Path], Iterator[LabelledFace]]] = {
+LABEL_READERS: dict[str, Callable[[Path, Path], Iterator[LabelledFace]]] = {
     ".xml": read_dlib,
     ".json": read_coco,
     ".txt": read_wflw,

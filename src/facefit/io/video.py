@@ -100,7 +100,7 @@ def read_video(path: str | os.PathLike[str], threads: int = 1) -> Iterator[Video
         interval, aspect = 1 / float(stream.guessed_rate or 25), stream.sample_aspect_ratio or 1
         index, time, origin = 0, -interval, None
         try:
-            for frame in _decode(container, stream):
+            for frame in _decode(container, stream, interval):
                 if frame.pts is None:
                     time += interval
                 else:
@@ -116,7 +116,7 @@ def read_video(path: str | os.PathLike[str], threads: int = 1) -> Iterator[Video
             raise VideoError(f"{path}: holds no frames")
 
 
-def _decode(container: Any, stream: Any) -> Iterator[av.VideoFrame]:
+def _decode(container: Any, stream: Any, interval: float) -> Iterator[av.VideoFrame]:
     reached, damage = 0.0, None
     try:
         for packet in container.demux():  # Sound too: the stated length may be the sound's.
@@ -133,7 +133,7 @@ def _decode(container: Any, stream: Any) -> Iterator[av.VideoFrame]:
         raise damage
     # Only these formats state a length in time; others' is guessed, or comes from a frame count that may be wrong.
     states_length = container.duration and container.format.name.startswith(("mov", "matroska"))
-    if states_length and reached < container.duration / av.time_base - _MISSING_SECONDS:
+    if states_length and reached + interval < container.duration / av.time_base - _MISSING_SECONDS:
         raise EOFError
 
 

@@ -39,6 +39,15 @@ class Media(NamedTuple):
             return False  # Reading it as a photo will say what is wrong.
 
 
+def stamp(path: Path) -> list[int]:
+    """What changes when a file does; empty if it is not there."""
+    try:
+        status = path.stat()
+    except OSError:
+        return []
+    return [status.st_size, status.st_mtime_ns, status.st_mode]
+
+
 def find_media(inputs: Sequence[Path], passed_over: Sequence[Path] = ()) -> list[Media]:
     """Files as given, and the media in folders in sorted order; each once. Output folders are `passed_over`."""
     avoided = {path.resolve() for path in passed_over}

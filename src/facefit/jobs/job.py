@@ -14,8 +14,8 @@ from facefit.errors import FacefitError, require
 from facefit.io.outputs import replacing
 from facefit.jobs.analysis import Settings, analyzer_for
 from facefit.jobs.destinations import check_pictures, drawing_paths, plot_paths
-from facefit.jobs.inputs import find_media
-from facefit.jobs.record import Record, stamp
+from facefit.jobs.inputs import find_media, stamp
+from facefit.jobs.record import Record
 from facefit.jobs.tasks import Plan, Report, Task, run_tasks
 from facefit.jobs.workers import each_done
 from facefit.loading import BUNDLED_NAMES, model_card, model_path
@@ -59,7 +59,7 @@ class Job:
         record = None if self.overwrite else self._earlier_record(table, plan, tasks, parts)
         if record and list(record.files) == [task.part.name for task in tasks]:
             reports = list(record.files.values())
-            if all(map(_has_pictures, tasks, reports)):
+            if all(map(Task.has_pictures, tasks, reports)):
                 shutil.rmtree(parts, ignore_errors=True)
                 return _recalled(reports, listener)
         parts.mkdir(parents=True, exist_ok=True)
@@ -129,7 +129,7 @@ class Job:
 
     def _work(self, plan: Plan, tasks: Sequence[Task], listener: Listener) -> list[Report]:
         reports: dict[Task, Report] = {
-            task: report for task in tasks if (report := task.saved_report()) and _has_pictures(task, report)
+            task: report for task in tasks if (report := task.saved_report()) and task.has_pictures(report)
         }
         _recalled(list(reports.values()), listener)
         weights = {task: _weight(task) for task in tasks if task not in reports}
@@ -149,10 +149,6 @@ def _recalled(reports: list[Report], listener: Listener) -> list[Report]:
     for report in reports:
         listener(report, 0)
     return reports
-
-
-def _has_pictures(task: Task, report: Report) -> bool:
-    return not report.frames or all(path.exists() for path in (task.drawing, task.plot) if path)
 
 
 def _weight(task: Task) -> int:

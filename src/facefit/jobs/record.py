@@ -9,15 +9,6 @@ from facefit.io.outputs import replacing
 from facefit.jobs.tasks import Report
 
 
-def stamp(path: Path) -> list[int]:
-    """What changes when a file does; empty if it is not there."""
-    try:
-        status = path.stat()
-    except OSError:
-        return []
-    return [status.st_size, status.st_mtime_ns, status.st_mode]
-
-
 @dataclass
 class Record:
     version: str

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from facefit.errors import ImageError, VideoError
 from facefit.io.outputs import replacing
 from facefit.jobs.analysis import Settings, analyse, analyzer_for
-from facefit.jobs.inputs import Media
+from facefit.jobs.inputs import Media, stamp
 from facefit.jobs.pictures import drawing, plotting
 from facefit.tables.formats import FORMATS, Format
 from facefit.tables.layouts import LAYOUTS, Layout, Study
@@ -27,6 +27,8 @@ class Report:
     error: str | None = None
     length: int = 0
     """Of its part, in bytes."""
+    pictures: list[list[int]] = field(default_factory=list)
+    """The stamps of its drawing and its plot."""
 
     @property
     def coverage(self) -> float:
@@ -64,6 +66,13 @@ class Task:
         """Written last: its being there marks the part as whole."""
         return self.part.with_suffix(".json")
 
+    def picture_stamps(self) -> list[list[int]]:
+        return [stamp(path) for path in (self.drawing, self.plot) if path]
+
+    def has_pictures(self, report: Report) -> bool:
+        """Whether the pictures asked for are the very ones made along with this report's rows."""
+        return not report.frames or all(each in report.pictures for each in self.picture_stamps())
+
     def save(self, report: Report) -> None:
         with replacing(self.report_file) as draft:
             draft.write_text(json.dumps(asdict(report)))
@@ -98,5 +107,6 @@ def _run(plan: Plan, layout: Layout, table_format: Format, task: Task) -> Report
                     watch(frame)
         except (ImageError, VideoError) as error:  # The rows so far stay.
             report.error = media.as_named(error)
+    report.pictures = task.picture_stamps()
     task.save(report)
     return report

@@ -1,6 +1,6 @@
 """What confidence means, and the failures that teach it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -36,8 +36,16 @@ def astray(start: Placement, rng: Generator) -> Placement:
     return start.moved(rng.uniform(0.6, 1.5) * random_turn(rng, 0, 180), 0.7 * random_turn(rng, 0.5, 60))
 
 
-def spoiled(example: Example, rng: Generator) -> Example:
-    """The example with a start gone astray, or with noise or a blank in place of its picture."""
+def spoiled(example: Example, rng: Generator, backgrounds: Sequence[Pyramid]) -> Example:
+    """The example with a start gone astray, or with a background, noise or a blank in place of its picture."""
+    if backgrounds and rng.random() < 0.45:
+        image = backgrounds[int(rng.integers(len(backgrounds)))]
+        centre, size = (
+            complex(image.width * rng.random(), image.height * rng.random()),
+            min(image.height, image.width) * rng.uniform(0.1, 1),
+        )
+        start = Placement(centre, size * random_turn(rng, 0, 40))
+        return replace(example, image=image, start=start, points=example.points + 1e4)
     if rng.random() < 0.85:
         return replace(example, start=astray(example.start, rng))
     image = example.image
@@ -55,7 +63,7 @@ def calibrate(
     examples = Examples(faces, 0.25, PoseRange(), Hardship(0.35, 0.7)).stream(faces.validation, rng, starts=2)
     evidence, chances = [], []
     for _ in progress(range(min(25 * len(faces.validation), 4000)), "Confidence"):
-        example = spoiled(next(examples), rng) if rng.random() < 0.25 else next(examples)
+        example = spoiled(next(examples), rng, faces.backgrounds) if rng.random() < 0.25 else next(examples)
         fit, clues = read(example.image, example.start)
         evidence.append(clues[1:])
         chances.append(chance_of_good_fit(fit.points, example.points))

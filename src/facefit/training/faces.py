@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
@@ -28,24 +29,33 @@ class TrainingFaces:
     validation: list[Subject]
     """Held out to choose settings with. A set too small to spare any uses its training faces."""
     shape: ShapeModel
-    textures: list[Pyramid]
-    """Photos to cut occluders from."""
+    backgrounds: Sequence[Pyramid]
+    """Photos with no face, of which there may be none."""
+
+    @cached_property
+    def textures(self) -> Sequence[Pyramid]:
+        """Photos to cut occluders from."""
+        return self.backgrounds or [subject.image for subject in self.training]
 
     @classmethod
-    def load(cls, dataset: Dataset, progress: Progress = silent, textures: Sequence[Pyramid] = ()) -> "TrainingFaces":
+    def load(
+        cls, dataset: Dataset, progress: Progress = silent, backgrounds: Sequence[Pyramid] = ()
+    ) -> "TrainingFaces":
         scheme, face_model = dataset.scheme, face_model_for(dataset)
         shapes = completed(np.array([face.points for face in dataset.faces]), dataset.path)
         training, validation = list[Subject](), list[Subject]()
         for face, points in zip(progress(dataset.faces, "Reading faces"), shapes, strict=True):
             subject = fitted(Subject.load(face, points, scheme), face_model)
             (validation if is_validation(face.image) else training).append(subject)
+        if face_model and 2 * sum(each.parameters is None for each in training + validation) > len(shapes):
+            advice = "if they are in an order of their own, describe it in a scheme.json"
+            raise DatasetError(f"{dataset.path}: most faces' {scheme.points} points do not form a face; {advice}")
         if min(len(training), len(validation)) < 5:
             training = validation = training + validation
         shapes = np.array([subject.points for subject in training])
         mean = mean_shape(np.concatenate([shapes, -shapes[:, scheme.mirror].conj()]) if scheme.mirror else shapes)
         parameters = fit_parameters(face_model, mean) if face_model and scheme.is_ibug else np.empty(0)
-        textures = textures or [subject.image for subject in training]
-        return cls(training, validation, ShapeModel(scheme, mean, parameters, face_model), list(textures))
+        return cls(training, validation, ShapeModel(scheme, mean, parameters, face_model), backgrounds)
 
 
 def face_model_for(dataset: Dataset) -> MorphableModel | None:

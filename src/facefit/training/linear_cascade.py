@@ -76,7 +76,7 @@ class _Trainer:
         self.validation = list(islice(held_out, min(max(9 * len(faces.validation), 90), 1800)))
 
         shape = replace(faces.shape, mean_parameters=np.empty(0)) if recipe.method == "sdm" else faces.shape
-        self.cascade, self.shape = LinearCascade(shape), shape
+        self.cascade, self.shape, self.backgrounds = LinearCascade(shape), shape, faces.backgrounds
 
     def _draw(self, count: int, description: str) -> Iterator[Example]:
         return (next(self.examples) for _ in self.progress(range(count), description))
@@ -131,7 +131,7 @@ class _Trainer:
         cascade, evidence, chances = self.cascade, [], []
         for example in self._draw(self.count // 2, "Confidence"):
             if self.rng.random() < 0.4:
-                example = spoiled(example, self.rng)
+                example = spoiled(example, self.rng, self.backgrounds)
             step = cascade.run(example.image, cascade.start(example.image, example.start), cascade.stages)
             evidence.append(cascade.evidence(step))
             chances.append(chance_of_good_fit(step.points, example.points))

@@ -11,6 +11,7 @@ import numpy as np
 from facefit.alignment.aligner import Aligner
 from facefit.alignment.deep_cascade import DeepCascade
 from facefit.errors import DatasetError, FacefitError, require
+from facefit.geometry.placement import Placement
 from facefit.io.datasets import Dataset, is_validation, read_dataset
 from facefit.io.images import IMAGE_SUFFIXES, read_pyramid
 from facefit.loading import bundled_detector, load_aligner, model_card
@@ -56,8 +57,8 @@ class Training:
             raise FacefitError("--unlabelled, and --extra for deep-ccr, need a --teacher")
 
     def run(self, dataset: Dataset) -> Aligner:
-        textures = [read_pyramid(path) for path in _photos(self.backgrounds)]
-        faces = TrainingFaces.load(dataset, self.progress, textures)
+        backgrounds = [read_pyramid(path) for path in _photos(self.backgrounds)]
+        faces = TrainingFaces.load(dataset, self.progress, backgrounds)
         return _with_label_shift(METHODS[self.method](faces, self), faces)
 
     def card(self, dataset: Dataset, terms: str) -> dict[str, Any]:
@@ -87,6 +88,8 @@ class Training:
         if others and (not others.shape.scheme.ibug68 or -1 in others.shape.scheme.ibug68):
             raise DatasetError(f"{self.extra}: its scheme must have a point for each of iBUG's 68")
         taught = [*teacher.relabel(others.training if others else []), *teacher.discover(_photos(self.unlabelled))]
+        # Most faces in scenes are tiny, and teach little about fine detail. The larger ones count twice.
+        taught += [subject for subject in taught if Placement.around(subject.points, 0).size > 48]
         return replace(faces, training=teacher.soften(faces.training)), taught
 
     def others(self) -> TrainingFaces | None:

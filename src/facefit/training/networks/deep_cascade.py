@@ -77,7 +77,7 @@ def _spread_out(points: Points, count: int) -> Array:
 
 @dataclass(frozen=True)
 class DeepRecipe:
-    steps_per_face: float = 10
+    steps_per_face: float = 9
     steps: int = 0
     batch: int = 52
     new_pictures: int = 24
@@ -129,7 +129,7 @@ class CascadeTwin(nn.Module):
         self.recent.extend(batch)
         again = rng.integers(len(self.recent), size=self.recipe.batch - len(batch))
         batch += [self.examples.restarted(self.recent[index], rng) for index in again]
-        return batch[:-_SPOILED] + [spoiled(example, rng) for example in batch[-_SPOILED:]]
+        return batch[:-_SPOILED] + [spoiled(example, rng, self.faces.backgrounds) for example in batch[-_SPOILED:]]
 
     def _shaken(self, face: _Face, rng: Generator, amount: float) -> _Face:
         """The face as it might have been a video frame ago: moved, turned, and with another expression."""

@@ -41,7 +41,20 @@ class HeatmapRecipe:
     other_faces: int = 4
     synthesized_share: float = 0.42
     hardship: Hardship = Hardship(occluded=0.3, degraded=0.7)
+    rate: float = 2e-3
     seed: int = 0
+
+    def finishing(self) -> "HeatmapRecipe":
+        """A gentler second phase. Having learned hard faces, the network still underfits ordinary ones."""
+        return HeatmapRecipe(
+            steps=round(0.4 * self.steps),
+            own_faces=self.own_faces + self.other_faces // 2,
+            other_faces=self.other_faces - self.other_faces // 2,
+            synthesized_share=0.6 * self.synthesized_share,
+            hardship=Hardship(occluded=0.2, degraded=0.45),
+            rate=0.35 * self.rate,
+            seed=self.seed + 1,
+        )
 
 
 def _layers(points: int, parameters: int) -> tuple[list[Layer], tuple[int, int, int]]:
@@ -144,14 +157,19 @@ def train_heatmap(
     network = HeatmapNetwork(faces, others, recipe)
     if backbone_weights:
         backbone.load_weights(network.twin, backbone_weights)
-    optimise(network, network.loss, recipe.steps, seed=recipe.seed, progress=progress, checkpoint=checkpoint, rate=2e-3)
+    for phase, loss, saved in (
+        (recipe, network.loss, checkpoint),
+        (recipe.finishing(), lambda rng, _: network.loss(rng, 1.0), checkpoint and Path(f"{checkpoint}.finishing")),
+    ):
+        network.train().recipe = phase
+        optimise(network, loss, phase.steps, seed=phase.seed, progress=progress, checkpoint=saved, rate=phase.rate)
     exported = network.twin.export()
     exported = replace(exported, outputs=exported.outputs[:2])
     model = HeatmapModel(faces.shape, locator, np.array([0j, 1]), exported, 0.5, np.array([0.0, 1, 0, 0, 0]))
     model = replace(model, framing=_framing(model, faces))
     return replace(
         model,
-        judge=calibrate(lambda image, box: model.read(image, model.locate(image, box)), faces, recipe.seed, progress),
+        judge=calibrate(model.read, faces, recipe.seed, progress),
     )
 
 
