@@ -47,7 +47,7 @@ def shares(faces):
 def ablations(faces):
     from facefit.training.networks.deep_cascade import DeepRecipe, train_deep_cascade
 
-    (softened, taught), recipe = training_of("default", DATA).lessons(faces), DeepRecipe(steps=2000)
+    (softened, taught), recipe = training_of("default", DATA).lessons(faces), DeepRecipe(steps=1200)
     yield "whole", train_deep_cascade(softened, taught, None, recipe)
     yield "no coupling", train_deep_cascade(softened, taught, None, replace(recipe, coupling=(0.0, 0.0)))
     yield "no synthesis", train_deep_cascade(softened, taught, None, replace(recipe, synthesized_share=0))

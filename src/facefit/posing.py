@@ -17,7 +17,7 @@ from facefit.geometry.placement import Points, align, as_xy
 from facefit.geometry.rotations import angles_from_rotation, head_rotation, rotation_from_angles, rotation_towards
 from facefit.geometry.shapes import ShapeModel
 
-ZERO_POSE = rotation_from_angles(pitch=0.0, yaw=0, roll=0)
+ZERO_POSE = rotation_from_angles(pitch=1.0, yaw=0, roll=0)
 """From the 3D model's neutral head to AFLW2000's zero. This one constant is calibrated on AFLW2000."""
 
 _LEAST_INSIDE = 0.5  # With fewer of its points in the image than this, a fit is mostly a guess.

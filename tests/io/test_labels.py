@@ -85,6 +85,7 @@ def test_a_table_picks_the_split_and_gives_boxes(read, tmp_path):
         "faces.csv", "\ufeffImage, Split,x0,y0,x1,y1\r\n\r\na.png,Train,1,2,30,40\r\nb.png,test,,,,\r\n"
     ).faces
     assert face.box.tolist() == [1, 2, 30, 40]
+    assert len(read("faces.csv", "image;split\na.png;train\nb.png;test").faces) == 1
     with pytest.raises(DatasetError, match=r"b\.png"):
         read_dataset(tmp_path, training=False)
 

@@ -31,14 +31,16 @@ def read_text(path: Path) -> str:
 
 def read_rows(table: Path, required: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
     """Each non-empty row of a CSV file by lower-case column name, with its place for messages."""
+    text = read_text(table)
+    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
     try:
-        lines = list(csv.reader(io.StringIO(read_text(table), newline=""), skipinitialspace=True))
+        lines = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
         raise DatasetError(f"{table}: {error}") from error
     rows = [(number, cells) for number, cells in enumerate(lines, 1) if "".join(cells).strip()]
     names = [name.strip().lower() for name in rows[0][1]] if rows else []
     if missing := [name for name in required if name not in names]:
-        raise DatasetError(f"{table}: the first row, split at commas, has no column {', '.join(missing)}")
+        raise DatasetError(f"{table}: the first row has no column {', '.join(missing)}")
     for number, cells in rows[1:]:
         place = f"{table}, line {number}"
         if "".join(cells[len(names) :]).strip():

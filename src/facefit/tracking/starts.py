@@ -13,6 +13,7 @@ from facefit.geometry.placement import Placement
 from facefit.imaging.pyramid import Pyramid, standardize
 
 _TEMPLATE, _TEMPLATE_FACE = 24, 20
+_JERK = 0.025  # The mean distance from start to fit, in faces.
 
 
 class Situation(NamedTuple):
@@ -64,8 +65,11 @@ def from_tracked_box(known: Situation) -> Fit:
 
 
 def from_landmarks(known: Situation) -> Fit:
-    """The last landmarks, so that only a cascade's last stages run."""
-    return known.aligner.fit_shape(known.image, known.expected_fit())
+    """The last landmarks, so that only a cascade's last stages run. After a jerk, they run again."""
+    start = known.expected_fit()
+    fit = known.aligner.fit_shape(known.image, start)
+    is_jerk = np.abs(fit.points - start.points).sum() > _JERK * known.box_before.size * len(fit.points)
+    return known.aligner.fit_shape(known.image, fit) if is_jerk else fit
 
 
 def from_pose(known: Situation) -> Fit:
