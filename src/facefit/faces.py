@@ -79,15 +79,14 @@ class Face:
     @cached_property
     def openness(self) -> Openness:
         """Measured in 3D, so that it does not change as the head turns. NaN where a scheme lacks the points."""
-        if self.landmarks_3d is None:
+        if self.landmarks_3d is None or self.pose is None:
             return Openness(math.nan, math.nan, math.nan)
         points = self.landmarks_3d
         if not self.scheme.is_ibug:
             points = np.append(points, np.full((1, 3), np.nan), axis=0)[list(self.scheme.ibug68)]
-        pairs = points[_GAPS].tolist()
-        return Openness(
-            *((math.dist(*one) + math.dist(*two)) / (2 * math.dist(*ends) + 1e-9) for one, two, ends in pairs)
-        )
+        # In the head's own axes. Shut lids and lips still lie one in front of the other.
+        spans = ((points[_GAPS[..., 1]] - points[_GAPS[..., 0]]) @ self.pose.rotation).tolist()
+        return Openness(*(max(one[1] + two[1], 0.0) / (2 * math.hypot(*ends) + 1e-9) for one, two, ends in spans))
 
     @property
     def box(self) -> Doubles:

@@ -17,7 +17,7 @@ SMALLEST_MIN_FACE = 12
 # Chosen on validation scenes: see `benchmarks/detection.py`.
 FIT_WEIGHT = 0.5
 FIT_LOGIT_RANGE = (-4.0, 3.0)
-ACCEPTED_LOGIT = 1.25
+ACCEPTED_LOGIT = 0.75
 
 
 @dataclass(frozen=True)

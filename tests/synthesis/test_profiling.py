@@ -13,6 +13,7 @@ from facefit.io.datasets import read_dataset
 from facefit.io.images import read_pyramid
 from facefit.io.labels import pts_text, read_pts
 from facefit.posing import ZERO_POSE
+from facefit.synthesis.eyelids import shut_eyes
 from facefit.synthesis.head import bundled_head
 from facefit.synthesis.profiling import MeshedPhoto
 
@@ -78,3 +79,11 @@ def test_the_command_writes_a_dataset_and_skips_what_it_cannot_fit(facefit_comma
         stated = rotation_from_angles(*(float(row[name]) for name in ("pitch", "yaw", "roll")))
         assert rotation_gap(morphable.rotation_of(fit_parameters(MODEL, made.points)) @ ZERO_POSE, stated) < 5
     assert facefit_command("synthesize", source, "-o", "new")[0] == 1  # It would mix two runs.
+
+
+def test_shut_eyes_hide_the_irises_and_their_lids_meet(photo, face):
+    view = read_pyramid(photo).luma.astype(np.float32)
+    before, points = view.copy(), shut_eyes(view, points_of(face), 1)
+    np.testing.assert_allclose(points[[37, 38, 43, 44]], points[[41, 40, 47, 46]])
+    rows, columns = np.nonzero(np.abs(view - before) > 1)
+    assert len(rows) > 100 and np.abs((columns + 1j * rows)[:, None] - points[36:48]).min(1).max() < 12

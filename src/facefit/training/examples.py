@@ -7,12 +7,14 @@ import numpy as np
 from numpy.random import Generator
 
 from facefit.compute.kernel import Array, Doubles
-from facefit.geometry.morphable import placed
+from facefit.geometry.fitting import refit
+from facefit.geometry.morphable import RIGID, placed
 from facefit.geometry.placement import Placement, Points
 from facefit.imaging.pyramid import Pyramid
 from facefit.imaging.window import Window
 from facefit.synthesis.augmentation import jittered
-from facefit.synthesis.pictures import Hardship, take_picture
+from facefit.synthesis.eyelids import shut_eyes
+from facefit.synthesis.pictures import Hardship, Picture, take_picture
 from facefit.synthesis.subjects import PoseRange, Subject
 from facefit.training.faces import TrainingFaces, random_start
 
@@ -39,6 +41,7 @@ class Examples:
     poses: PoseRange
     hardship: Hardship
     mirrored_share: float = 0.5
+    blinking_share: float = 0.0
 
     def stream(self, subjects: Sequence[Subject], rng: Generator, starts: int = 3) -> Iterator[Example]:
         while True:
@@ -63,6 +66,8 @@ class Examples:
         points = middle.to_image(picture.points)
         known = None if picture.parameters is None else placed(picture.parameters, middle)
         parameters = self.faces.shape.parameters_for(points, known)
+        if self.blinking_share and rng.random() < self.blinking_share:
+            points, parameters = self._blinking(picture, points, parameters, min(rng.uniform(0.6, 2), 1))
         if subject.box is not None and rng.random() < 0.6:  # The dataset's own kind of box.
             centre = middle.centre + complex(window.points(np.array(subject.box.centre)))
             start = jittered(Placement(centre, subject.box.axis / window.frame.axis), rng, 0.04, 0.06, 8)
@@ -70,3 +75,11 @@ class Examples:
             start = random_start(rng, points, self.faces.shape)
         image = Pyramid.of(np.rint(picture.view).astype(np.uint8))
         return Example(image, points, picture.labelled, parameters, picture.uncovered, picture.facing, start)
+
+    def _blinking(self, picture: Picture, points: Points, parameters: Doubles, amount: float) -> tuple[Points, Doubles]:
+        """Shut the picture's eyes, if both are in plain view."""
+        model = self.faces.shape.face_model
+        if not (self.faces.shape.is_coupled and model and (picture.uncovered * picture.facing)[36:48].min() > 0.5):
+            return points, parameters
+        points = shut_eyes(picture.view, points, amount)
+        return points, np.append(parameters[:RIGID], refit(model, parameters, points, steps=1)[RIGID:])

@@ -76,7 +76,7 @@ class _Trainer:
         self.validation = list(islice(held_out, min(max(9 * len(faces.validation), 90), 1800)))
 
         shape = replace(faces.shape, mean_parameters=np.empty(0)) if recipe.method == "sdm" else faces.shape
-        self.cascade, self.shape, self.backgrounds = LinearCascade(shape), shape, faces.backgrounds
+        self.cascade, self.shape, self.source = LinearCascade(shape), shape, examples
 
     def _draw(self, count: int, description: str) -> Iterator[Example]:
         return (next(self.examples) for _ in self.progress(range(count), description))
@@ -129,9 +129,11 @@ class _Trainer:
 
     def add_judge(self) -> None:
         cascade, evidence, chances = self.cascade, [], []
+        # It must also know the poses that the stages were not taught, so as to doubt them.
+        self.examples = replace(self.source, poses=PoseRange()).stream(self.source.faces.training, self.rng)
         for example in self._draw(self.count // 2, "Confidence"):
             if self.rng.random() < 0.4:
-                example = spoiled(example, self.rng, self.backgrounds)
+                example = spoiled(example, self.rng, self.source.faces.backgrounds)
             step = cascade.run(example.image, cascade.start(example.image, example.start), cascade.stages)
             evidence.append(cascade.evidence(step))
             chances.append(chance_of_good_fit(step.points, example.points))

@@ -86,6 +86,8 @@ class DeepRecipe:
     taught_share: float = 0.45
     """Of pictures, drawn from the faces that the teacher labelled."""
     hardship: Hardship = Hardship(occluded=0.3, degraded=0.7)
+    blinking_share: float = 0.15
+    """Of pictures, whose eyes are shut. It applies in the last part of training."""
     coupling: tuple[float, float] = (0.3, 0.05)
     """The rates while training. Each stage's own are then chosen on validation faces."""
     stages: tuple[StageDesign, ...] = (
@@ -100,6 +102,7 @@ class DeepRecipe:
 
 FINE_TUNING = DeepRecipe(steps_per_face=3, rate=4e-4)
 
+_BLINKING_FROM = 0.78  # Of the steps.
 _REPEATED = 6  # Faces that the last stage sees twice, under other noise and starts, to learn to agree with itself.
 _FOLLOWED = 7  # Faces kept from step to step and started from their last answer, as in video, to unlearn drift.
 _SPOILED = 4  # Starts with no face to find, which only teach confidence.
@@ -121,11 +124,14 @@ class CascadeTwin(nn.Module):
         ]
         self.twins = nn.ModuleList(self.stages)
 
-    def _batch(self, rng: Generator) -> list[Example]:
-        batch = []
+    def _batch(self, rng: Generator, share_done: float) -> list[Example]:
+        batch, examples = (
+            [],
+            replace(self.examples, blinking_share=self.recipe.blinking_share * (share_done > _BLINKING_FROM)),
+        )
         for _ in range(self.recipe.new_pictures):
             subjects = self.taught if self.taught and rng.random() < self.recipe.taught_share else self.faces.training
-            batch.append(self.examples.of(subjects[int(rng.integers(len(subjects)))], rng))
+            batch.append(examples.of(subjects[int(rng.integers(len(subjects)))], rng))
         self.recent.extend(batch)
         again = rng.integers(len(self.recent), size=self.recipe.batch - len(batch))
         batch += [self.examples.restarted(self.recent[index], rng) for index in again]
@@ -146,7 +152,7 @@ class CascadeTwin(nn.Module):
 
     def loss(self, rng: Generator, share_done: float) -> Tensor:
         """The batch's order is: followed faces, the rest, spoiled starts, and the first few again."""
-        batch, total, real = self._batch(rng), torch.zeros(()), self.recipe.batch - _SPOILED
+        batch, total, real = self._batch(rng, share_done), torch.zeros(()), self.recipe.batch - _SPOILED
         faces = [self.shape.mean_face(each.start) for each in batch]
         for remaining, stage in zip(range(len(self.stages), 0, -1), self.stages, strict=True):
             if remaining == STAGES_FROM_A_SHAPE:
