@@ -14,10 +14,10 @@ from facefit.imaging.pyramid import Pyramid
 
 SMALLEST_MIN_FACE = 12
 
-# Chosen on validation scenes: see `benchmarks/detection.py`.
+# The most lenient that keep every bundled model under 0.15 false finds a photo on validation scenes.
 FIT_WEIGHT = 0.5
-FIT_LOGIT_RANGE = (-4.0, 3.0)
-ACCEPTED_LOGIT = 0.75
+FIT_LOGIT_RANGE = (-2.0, 3.0)
+ACCEPTED_LOGIT = 0.5
 
 
 @dataclass(frozen=True)

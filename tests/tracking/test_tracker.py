@@ -43,7 +43,9 @@ def test_a_moving_face_is_followed_without_lag(head, model, strategy):
     results = follow((scene((head, *place)) for place in places), model=model, strategy=strategy)
     assert ids(results) == [[0]] * 25
     for faces, place in zip(results, places, strict=True):
-        assert gap(faces[0].landmarks - place, results[0][0].landmarks - places[0]) < (2.5 if strategy == "pose" else 1.5)
+        assert gap(faces[0].landmarks - place, results[0][0].landmarks - places[0]) < (
+            2.5 if strategy == "pose" else 1.5
+        )
 
 
 @pytest.mark.parametrize("count", [1, 3])

@@ -11,6 +11,10 @@ from facefit.geometry.placement import Placement, as_points
 from facefit.io.datasets import Scene, read_dataset
 from facefit.io.images import read_pyramid
 from facefit.loading import bundled_detector, load_aligner
+from facefit.synthesis.pictures import Hardship
+from facefit.synthesis.subjects import PoseRange
+from facefit.training.examples import Examples
+from facefit.training.faceness import find_decoys, learn_faceness
 from facefit.training.faces import TrainingFaces
 from facefit.training.networks import deep_cascade, detector, heatmap
 from facefit.training.networks.loop import optimise
@@ -61,6 +65,14 @@ def test_fine_tuning_to_other_points_beats_training_from_nothing(tmp_path):
     )
     fresh = deep_cascade.train_deep_cascade(few, [], None, deep_cascade.DeepRecipe(**short))
     assert error(tuned, few) < 0.7 * error(fresh, few)
+
+
+def test_faceness_tells_faces_from_decoys(faces, photo):
+    base, decoys = load_aligner("default"), find_decoys([read_pyramid(photo[220:])], 0)
+    examples = Examples(faces, 0, PoseRange(), Hardship(0, 0))
+    weights = learn_faceness(base, examples, faces.training, decoys[4:], 0, silent)
+    held_out = [*decoys[:4], *((each.image, faces.shape.tight_frame_of(each.points)) for each in faces.training[:4])]
+    assert [base.hidden(*each) @ weights[:-1] + weights[-1] > 0 for each in held_out] == [False] * 4 + [True] * 4
 
 
 def test_the_heatmap_loss_falls(faces, tmp_path):

@@ -89,6 +89,8 @@ class _Step(NamedTuple):
     parameters: Doubles
     local: Floats
     answer: Floats
+    hidden: Floats
+    """The last hidden layers of the stages that every fit runs."""
 
 
 @kernel
@@ -108,14 +110,18 @@ class DeepCascade:
     """The first reads one patch, of the whole face. The last reads every landmark, in order."""
     judge: Doubles
     """Weights on the evidence that give the log odds of a good fit."""
+    faceness: Doubles | None = None
+    """Weights on the hidden layers, then a bias, that give the log odds of a face against a look-alike."""
 
     def __post_init__(self) -> None:
-        count, fits = self.shape.count, self.judge.shape == (4,)
+        count, fits = self.shape.count, self.judge.shape == (5,)
         for stage in self.stages:
             sites = stage.sites.landmarks
             answers = self.shape.state_size + len(sites) + (2 * count + 1) * (stage is self.stages[-1])
             fits &= sites.max() < count and stage.regressors[-1].biases.size >= answers
             fits &= len(stage.local.biases) == len(sites)
+        width = sum(stage.regressors[-1].input_scales.size for stage in self.stages[-STAGES_FROM_A_SHAPE:])
+        fits &= self.faceness is None or self.faceness.shape == (width + 1,)
         if not fits or len(self.stages[-1].sites.landmarks) != count:
             raise ValueError("the cascade's parts do not match")
 
@@ -130,30 +136,38 @@ class DeepCascade:
         """The fit from a box, and the evidence that its confidence rests on."""
         return self._judged(self._run(image, *self.shape.mean_face(start), self.stages))
 
+    def hidden(self, image: Pyramid, start: Placement) -> Floats:
+        return self._run(image, *self.shape.mean_face(start), self.stages).hidden
+
     def _run(self, image: Pyramid, points: Points, parameters: Doubles, stages: Sequence[DeepStage]) -> _Step:
+        hidden = []
         for stage in stages:
             frame = self.shape.frame_of(points)
             state = state_of(points, parameters, frame)
             features = stage.projection(stage.network(stage.sites.read(image, frame, points))[0])
             local, answer = stage.local(features), np.concatenate((features, state))
-            for layer in stage.regressors:
+            for layer in stage.regressors[:-1]:
                 answer = layer(answer)
+            hidden.append(answer)
+            answer = stage.regressors[-1](answer)
             _add_offsets(answer, local, stage.sites.landmarks, len(state))
             rates = stage.parameter_rate, stage.point_rate
             points, parameters = advance(state, answer, len(points), frame, self.shape.table, *rates)
-        return _Step(points, parameters, local, answer)
+        return _Step(points, parameters, local, answer, np.concatenate(hidden[-STAGES_FROM_A_SHAPE:]))
 
     def _judged(self, step: _Step) -> tuple[Fit, Doubles]:
         visibility, evidence = _read_verdicts(step.answer, step.local, len(step.points), len(step.parameters))
         parameters = step.parameters if self.shape.is_coupled else None
         if self.shape.face_model and parameters is not None:
             evidence[3] = math.log(misfit(self.shape.face_model, parameters, step.points))
+        if self.faceness is not None:  # Beyond a plain yes, it says nothing about the fit.
+            evidence[4] = min(step.hidden @ self.faceness[:-1] + self.faceness[-1], 4)
         return Fit(step.points, parameters, probability(float(self.judge @ evidence)), visibility), evidence
 
 
 @kernel
 def _read_verdicts(answer: Floats, local: Floats, count: int, size: int) -> tuple[Doubles, Doubles]:
-    visibility, evidence = np.empty(count), np.ones(4)
+    visibility, evidence = np.empty(count), np.ones(5)
     first, width, moved = 3 * count + size, len(local) // count, 1e-6
     for index in range(count):
         uncovered, facing = answer[first + index] + local[index * width + UNCOVERED], answer[first + count + index]

@@ -136,15 +136,18 @@ def _read_cells(
     return centres[:count], axes[:count], logits[:count]
 
 
-def refine(network: Network, image: Pyramid, candidates: Candidates) -> Candidates:
+def refine(network: Network, image: Pyramid, candidates: Candidates, mirrored: bool = False) -> Candidates:
     """Score each candidate from a view of its own, and correct its position, size and roll."""
     answers = np.empty((len(candidates.centres), 6))
     for first in range(0, len(answers), _BATCH):
         batch = candidates.take(slice(first, first + _BATCH))
         placements = map(Placement, batch.centres.tolist(), batch.axes.tolist())
         views = np.array([standardize(image.view(placement, VIEW, VIEW_FACE)) for placement in placements])
+        views = np.ascontiguousarray(views[..., ::-1]) if mirrored else views
         answers[first : first + _BATCH] = network(views[..., None])[0][:, 0, 0, :6]
     logits, right, down, log_size, cosine, sine = answers.T
+    if mirrored:
+        right, sine = -right, -sine
     centres = candidates.centres + candidates.axes * (right + 1j * down)
     return Candidates(centres, candidates.axes * np.exp(log_size + 1j * np.arctan2(sine, cosine)), logits)
 
@@ -169,8 +172,8 @@ class Detector:
         if not len(candidates.centres):
             return []
         first_look = refine(self.refiner, image, candidates).distinct(_SECOND_LOOK_LOGIT, 0.3)
-        second_look = refine(self.refiner, image, first_look)
-        # A false find seldom survives being centred and turned upright.
+        second_look = refine(self.refiner, image, first_look, mirrored=True)
+        # A false find seldom survives being centred, turned upright and mirrored.
         logits = (first_look.logits + second_look.logits) / 2
         best = second_look._replace(logits=logits).distinct(_SECOND_LOOK_LOGIT, 0.5)
         return [

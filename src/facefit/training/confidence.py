@@ -19,6 +19,8 @@ from facefit.training.faces import TrainingFaces
 from facefit.training.progress import Progress
 from facefit.training.regression import logistic_regression
 
+Decoy = tuple[Pyramid, Placement]
+
 POOR_FIT = 0.06
 """The mean error, as a share of the face's size, at which a fit is as likely called bad as good."""
 SHARPNESS = 7
@@ -56,7 +58,11 @@ def spoiled(example: Example, rng: Generator, backgrounds: Sequence[Pyramid]) ->
 
 
 def calibrate(
-    read: Callable[[Pyramid, Placement], tuple[Fit, Doubles]], faces: TrainingFaces, seed: int, progress: Progress
+    read: Callable[[Pyramid, Placement], tuple[Fit, Doubles]],
+    faces: TrainingFaces,
+    seed: int,
+    progress: Progress,
+    decoys: Sequence[Decoy] = (),
 ) -> Doubles:
     """Weights that turn a network's evidence, whose first entry is 1, into log odds that hold on held-out faces."""
     rng = np.random.default_rng(seed)
@@ -67,5 +73,7 @@ def calibrate(
         fit, clues = read(example.image, example.start)
         evidence.append(clues[1:])
         chances.append(chance_of_good_fit(fit.points, example.points))
+    evidence += [read(*decoy)[1][1:] for decoy in decoys]
+    chances += [0.0] * len(decoys)
     weights, bias = logistic_regression(np.array(evidence, np.float32), np.array(chances), penalty=1e-3)
     return np.append(bias, weights)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
+from facefit.errors import DatasetError
 from facefit.geometry.fitting import LARGEST_MISFIT, adapt_to_labels, fit_parameters, misfit
 from facefit.geometry.morphable import MorphableModel
 from facefit.geometry.placement import Placement, Points

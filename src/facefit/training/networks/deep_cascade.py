@@ -25,6 +25,7 @@ from facefit.synthesis.subjects import PoseRange, Subject
 from facefit.training.confidence import calibrate, spoiled
 from facefit.training.coupling_rates import best_rates
 from facefit.training.examples import Example, Examples
+from facefit.training.faceness import find_decoys, learn_faceness
 from facefit.training.faces import TrainingFaces
 from facefit.training.networks import losses
 from facefit.training.networks.deep_stage import Answer, StageTwin
@@ -193,7 +194,7 @@ class CascadeTwin(nn.Module):
                 rates = best_rates(shape, states, list(updates), truths - states)
             stages.append(stage.export(*rates))
             faces = self._advance(states, updates, frames, rates)
-        return DeepCascade(shape, tuple(stages), judge=np.array([0.0, 1, 0, 0]))
+        return DeepCascade(shape, tuple(stages), judge=np.array([0.0, 1, 0, 0, 0]))
 
     def _observe(
         self, stage: StageTwin, batch: Sequence[Example], faces: Sequence[_Face]
@@ -263,8 +264,14 @@ def train_deep_cascade(
     optimise(
         twin, twin.loss, recipe.steps, seed=recipe.seed, progress=progress, checkpoint=checkpoint, rate=recipe.rate
     )
-    cascade = twin.export()
-    return replace(cascade, judge=calibrate(cascade.read, faces, recipe.seed, progress))
+    cascade, decoys = twin.export(), find_decoys(faces.backgrounds, recipe.seed)
+    held_out = len(decoys) // 6
+    if held_out:
+        faceness = learn_faceness(
+            cascade, twin.examples, [*faces.training, *taught], decoys[held_out:], recipe.seed, progress
+        )
+        cascade = replace(cascade, faceness=faceness)
+    return replace(cascade, judge=calibrate(cascade.read, faces, recipe.seed, progress, decoys[:held_out]))
 
 
 def _heir(base: DeepCascade, faces: TrainingFaces, taught: Sequence[Subject], recipe: DeepRecipe) -> CascadeTwin:
