@@ -45,7 +45,8 @@ def shares(faces):
 
 
 def ablations(faces):
-    from facefit.training.networks.deep_cascade import DeepRecipe, train_deep_cascade
+    from facefit.training.networks.deep_cascade import train_deep_cascade
+    from facefit.training.networks.deep_recipe import DeepRecipe
 
     (softened, taught), recipe = training_of("default", DATA).lessons(faces), DeepRecipe(steps=1200)
     yield "whole", train_deep_cascade(softened, taught, None, recipe)

@@ -17,6 +17,7 @@ from facefit.training.examples import Examples
 from facefit.training.faceness import find_decoys, learn_faceness
 from facefit.training.faces import TrainingFaces
 from facefit.training.networks import deep_cascade, detector, heatmap
+from facefit.training.networks.deep_recipe import FINE_TUNING, DeepRecipe
 from facefit.training.networks.loop import optimise
 from facefit.training.progress import silent
 from facefit.training.scenes import Photo, landmark_photos
@@ -40,7 +41,7 @@ def error(model, faces):
 def test_the_deep_cascade_matches_its_twin(faces, photo, face):
     """The bundled model goes into a twin and comes out again; all three must answer alike."""
     base, image, box = load_aligner("default"), read_pyramid(photo), Placement.of_box(face.box)
-    twin = deep_cascade._heir(base, faces, [], deep_cascade.FINE_TUNING)
+    twin = deep_cascade._heir(base, faces, [], FINE_TUNING)
     fitted = base.shape.mean_face(box)
     for stage, own in zip(twin.stages, base.stages, strict=True):
         frame = base.shape.frame_of(fitted[0])
@@ -60,10 +61,8 @@ def test_the_deep_cascade_matches_its_twin(faces, photo, face):
 def test_fine_tuning_to_other_points_beats_training_from_nothing(tmp_path):
     few = drawn(tmp_path / "faces", keep=slice(0, 68, 4))
     short = {"steps": 25, "batch": 20, "new_pictures": 10}
-    tuned = deep_cascade.train_deep_cascade(
-        few, [], load_aligner("default"), replace(deep_cascade.FINE_TUNING, **short)
-    )
-    fresh = deep_cascade.train_deep_cascade(few, [], None, deep_cascade.DeepRecipe(**short))
+    tuned = deep_cascade.train_deep_cascade(few, [], load_aligner("default"), replace(FINE_TUNING, **short))
+    fresh = deep_cascade.train_deep_cascade(few, [], None, DeepRecipe(**short))
     assert error(tuned, few) < 0.7 * error(fresh, few)
 
 

@@ -131,15 +131,16 @@ def _heatmap(faces: TrainingFaces, run: Training) -> Aligner:
 
 def _deep_cascade(faces: TrainingFaces, run: Training) -> Aligner:
     require("torch", "networks")
-    from facefit.training.networks import deep_cascade as deep
+    from facefit.training.networks.deep_cascade import train_deep_cascade
+    from facefit.training.networks.deep_recipe import FINE_TUNING, DeepRecipe
 
     base = load_aligner(run.start_from) if run.start_from else None
     if base is not None and not isinstance(base, DeepCascade):
         raise FacefitError(f"--from needs a deep-ccr model, such as default; {run.start_from} is not one")
-    recipe = deep.FINE_TUNING if base else deep.DeepRecipe()
+    recipe = FINE_TUNING if base else DeepRecipe()
     recipe = run.shaped(replace(recipe, steps=_steps(faces, run, recipe.steps_per_face)))
     faces, taught = run.lessons(faces)
-    return deep.train_deep_cascade(faces, taught, base, recipe, run.progress, run.checkpoint)
+    return train_deep_cascade(faces, taught, base, recipe, run.progress, run.checkpoint)
 
 
 def _steps(faces: TrainingFaces, run: Training, per_face: float) -> int:
