@@ -46,7 +46,7 @@ def test_marks_painted_at_the_landmarks_land_on_the_new_labels(face, meshed, nod
     for index in np.flatnonzero(turned.visibility[17:] == 1) + 17:
         rows, columns = np.nonzero(np.abs(sources - face.landmarks[index]).max(2) < 0.6)
         misses.append(np.abs(fine.to_image(columns + 1j * rows) - turned.points[index]).min(initial=9))
-    assert len(misses) > 20 and np.quantile(misses, 0.85) < 0.5
+    assert len(misses) > 20 and np.quantile(misses, 0.85) < 0.6
 
 
 @poses

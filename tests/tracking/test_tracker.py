@@ -119,9 +119,7 @@ def test_blinks_keep_their_depth_and_the_nose_stays_still(data):
     deepest = eyes[0].argmin()
     assert eyes[1, deepest] < 0.4 * np.median(eyes[1]) and eyes[1, deepest] - eyes[0, deepest] < 0.02
     assert smoothed[deepest].blink and 0 < np.mean([face.blink for face in smoothed]) < 0.15
-    noses = [
-        face.landmarks[27:36] - face.landmarks[[36, 45]].mean(0) for face in smoothed[deepest - 4 : deepest + 1 : 4]
-    ]
+    noses = [face.landmarks[27:36] - face.group("jaw").mean(0) for face in smoothed[deepest - 4 : deepest + 1 : 4]]
     assert gap(*noses) < 0.03 * np.linalg.norm(raw[0].landmarks[36] - raw[0].landmarks[45])
 
 
