@@ -186,8 +186,11 @@ def many(tmp_path, facefit_command):
 
 def start_and_wait_for_some_parts(*arguments):
     command = [sys.executable, "-m", "facefit", "run", "many", "-o", "out.csv", *arguments]
+    # A shell starts its background jobs deaf to Ctrl-C, and their children inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process, deadline = subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE), time.time() + 120
-    while len(list(Path(".out.csv.parts").glob("[!.]*.json"))) < 10:
+    signal.signal(signal.SIGINT, before)
+    while len(list(Path(".out.csv.parts").glob("[!.]*.json"))) < 40:
         assert process.poll() is None and time.time() < deadline
         time.sleep(0.005)
     return process
@@ -201,7 +204,7 @@ def test_a_stopped_pool_resumes_with_the_rows_of_one_worker(facefit_command, man
     assert b"Traceback" not in process.communicate(timeout=60)[1]  # The pipe closes only when every worker has gone.
     analysed.clear()
     assert process.returncode != 0 and facefit_command("run", "many", "-o", "out.csv", "--workers", 1)[0] == 0
-    assert Path("out.csv").read_bytes() == many and 0 < len(analysed) <= 230 and not Path(".out.csv.parts").exists()
+    assert Path("out.csv").read_bytes() == many and 0 < len(analysed) <= 200 and not Path(".out.csv.parts").exists()
 
 
 def test_a_cluster_gives_the_same_rows_though_a_worker_is_killed(many):
