@@ -1,5 +1,6 @@
 """Video files as upright luma frames with the container's own times, and drawn videos."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,7 +29,13 @@ _OPTIONS = {
 _PLANAR_8_BIT = {f"yuv{range_}{chroma}p" for range_ in ("", "j") for chroma in (410, 411, 420, 422, 440, 444)} | {
     "nv12"
 }
+# Before version 19, PyAV fails on a tag that is not UTF-8 unless told otherwise.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 _MISSING_SECONDS = 0.5  # A file that ends this much before its stated length has been cut off.
+
+if hasattr(os, "register_at_fork"):
+    # A finished decoder lingers in a reference cycle. Freed in a forked child, it would wait for ever for its threads.
+    os.register_at_fork(before=gc.collect)
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,7 @@ def _to_full_range(stored: Bytes, width: int) -> Bytes:
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
-        container = av.open(f"file:{path.absolute()}", container_options=_OPTIONS, metadata_errors="replace")
+        container = av.open(f"file:{path.absolute()}", container_options=_OPTIONS, **_LENIENT_TAGS)
     except av.FFmpegError as error:
         cause = error.strerror if isinstance(error, OSError) else "empty, damaged, or not a video in a known format"
         raise VideoError(f"{path}: {cause}") from error
