@@ -1,11 +1,13 @@
 import multiprocessing
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
-from support import angles, gap, head_of, points_of, scene
+from support import ASTRONAUT, angles, gap, head_of, points_of, scene
 
 import facefit
 from facefit.geometry.placement import as_xy
@@ -149,10 +151,14 @@ def test_threads_and_pickling_change_nothing(each_analyzer, photo):
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_an_analyzer_with_threads_works_after_a_fork(photo, face):
-    analyzer, boxes = facefit.Analyzer("accurate", threads=2), [face.box] * 16
-    before = analyzer(photo, boxes)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        after = pool.apply_async(analyzer, (photo, boxes)).get(timeout=60)
-    assert np.array_equal(after[15].landmarks, before[0].landmarks)
+def test_an_analyzer_with_threads_works_after_a_fork():
+    # In a process of its own: this one holds the threads of PyTorch, Dask and encoders, none of which survives a fork.
+    program = """if True:
+        import multiprocessing, sys, facefit
+        analyzer, work = facefit.Analyzer("accurate", threads=2), (sys.argv[1], [[179, 87, 272, 178]] * 16)
+        before = analyzer(*work)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            after = pool.apply_async(analyzer, work).get(timeout=120)
+        print((after[15].landmarks == before[0].landmarks).all())
+    """
+    assert subprocess.check_output([sys.executable, "-c", program, ASTRONAUT], text=True).strip() == "True"
