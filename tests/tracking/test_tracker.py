@@ -123,6 +123,7 @@ def test_blinks_keep_their_depth_and_the_nose_stays_still(data):
     assert gap(*noses) < 0.03 * np.linalg.norm(raw[0].landmarks[36] - raw[0].landmarks[45])
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # pytest would keep each one that PyAV gives.
 def test_memory_stays_flat(head, tmp_path):
     path = write_clip(tmp_path / "long.mp4", [np.roll(head, index % 9, 0) for index in range(1000)])
     used = []
