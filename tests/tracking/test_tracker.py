@@ -1,3 +1,4 @@
+import gc
 import tracemalloc
 from itertools import islice
 
@@ -123,13 +124,14 @@ def test_blinks_keep_their_depth_and_the_nose_stays_still(data):
     assert gap(*noses) < 0.03 * np.linalg.norm(raw[0].landmarks[36] - raw[0].landmarks[45])
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # pytest would keep each one that PyAV gives.
 def test_memory_stays_flat(head, tmp_path):
     path = write_clip(tmp_path / "long.mp4", [np.roll(head, index % 9, 0) for index in range(1000)])
     used = []
+    assert sum(1 for _ in facefit.track(path, threads=1)) == 1000  # Loads whatever is loaded only once.
     tracemalloc.start()
     for frame in facefit.track(path, threads=1):
         if frame.index in (180, 810):
+            gc.collect()
             used.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert used[1] - used[0] < 100_000

@@ -101,9 +101,10 @@ def read_video(path: str | os.PathLike[str], threads: int = 1) -> Iterator[Video
         stream = container.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise VideoError(f"{path}: holds no video that can be decoded")
-        if stream.width * stream.height > MAX_PIXELS:
+        decoder = stream.codec_context
+        if decoder.width * decoder.height > MAX_PIXELS:
             raise VideoError(f"{path}: frames are over the limit of {MAX_PIXELS:,} pixels")
-        stream.thread_type, stream.thread_count = "AUTO", threads
+        decoder.thread_type, decoder.thread_count = "AUTO", threads
         interval, aspect = 1 / float(stream.guessed_rate or 25), stream.sample_aspect_ratio or 1
         index, time, origin = 0, -interval, None
         try:
