@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from facefit.geometry import morphable
 from facefit.geometry.placement import Placement
-from facefit.imaging.pyramid import remap, warp
+from facefit.imaging.pyramid import sample, warp
 from facefit.io.datasets import is_validation, read_dataset
 from facefit.io.images import read_pyramid
 from facefit.synthesis.head import bundled_head
@@ -69,7 +69,7 @@ class _Actor:
         left, top = int(position.real) - _SIDE // 2, int(position.imag) - _SIDE // 2
         axis = self.step * np.exp(-1j * roll)
         piece = Placement(self.centre + axis * (complex(left, top) - position), axis)
-        face = remap(self.subject.image, turned.sources(piece, _SIDE, _SIDE), self.step)
+        face = sample(self.subject.image, turned.sources(piece, _SIDE, _SIDE), self.step)
         region = canvas[top : top + _SIDE, left : left + _SIDE]
         region += _MASK * (face - region)
         rotation = morphable.rotation_of(morphable.placed(turned.parameters, piece.inverse()))

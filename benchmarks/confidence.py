@@ -12,7 +12,7 @@ from PIL import ImageDraw
 
 import facefit
 from facefit.evaluation.metrics import area_under_roc
-from facefit.evaluation.scores import Boxes, score
+from facefit.evaluation.scores import score
 from facefit.geometry.placement import as_xy
 from facefit.io.datasets import is_validation, read_dataset, read_empty_scenes
 from facefit.io.images import read_picture
@@ -51,8 +51,8 @@ def main():
     datasets, rows = [read_dataset(DATA / name, training=False) for name in ("300w", "wflw")], []
     for model in sys.argv[1:] or ["default", "accurate", "ccr"]:
         analyzer = facefit.Analyzer(model, threads=1)
-        scores = [score(model, dataset, Boxes.DATASET) for dataset in datasets]
-        areas = [f"{area_under_roc(each.confidences, each.main_errors <= 8):.3f}" for each in scores]
+        scores = [score(model, dataset) for dataset in datasets]
+        areas = [f"{area_under_roc(each.answers.confidences, each.main_errors <= 8):.3f}" for each in scores]
         empty = confidences_without_a_face(analyzer)
         rows.append(
             [model, *areas, f"{(empty >= 0.5).sum()} of {len(empty)}", *mask_effect(analyzer, datasets[0].faces[::3])]

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from common import DATA, print_markdown
 
-from facefit.evaluation.scores import Boxes, score
+from facefit.evaluation.answers import Boxes
+from facefit.evaluation.scores import score
 from facefit.io.datasets import read_dataset
 from facefit.loading import save_aligner
-from facefit.training.methods import Training
+from facefit.training.runs import Training
 
 RUNS = {
     "`--from default`": Training("deep-ccr", start_from="default"),

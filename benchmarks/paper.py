@@ -20,7 +20,7 @@ from facefit.geometry.placement import Placement
 from facefit.io.datasets import read_dataset
 from facefit.io.images import read_pyramid
 from facefit.loading import bundled_detector, load_aligner, save_aligner
-from facefit.training.methods import Training
+from facefit.training.runs import Training
 
 METHODS = {
     "CR-landmark": Training("sdm", synthesized=0),

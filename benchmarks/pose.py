@@ -8,10 +8,9 @@ from common import DATA, print_markdown
 import facefit
 from facefit.evaluation.metrics import angle_errors
 from facefit.geometry.rotations import angles_from_rotation
+from facefit.io.labels import ANGLES
 from facefit.io.text import read_rows
 from facefit.io.video import read_video
-
-ANGLES = ("pitch", "yaw", "roll")
 
 
 def aflw2000(model):

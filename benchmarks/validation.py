@@ -18,10 +18,12 @@ from facefit.geometry.placement import Placement
 from facefit.io.datasets import read_dataset
 from facefit.synthesis.pictures import Hardship
 from facefit.synthesis.subjects import PoseRange
+from facefit.training import linear_cascade
 from facefit.training.bundled import training_of
 from facefit.training.examples import Examples
 from facefit.training.faces import TrainingFaces
-from facefit.training.linear_cascade import LinearRecipe, train_linear_cascade
+from facefit.training.runs import Training
+from facefit.training.teacher import with_teacher
 
 
 def measure(model, faces, others):
@@ -41,14 +43,14 @@ def measure(model, faces, others):
 
 def shares(faces):
     for share in (0, 0.15, 0.3, 0.5):
-        yield f"{share:g}", train_linear_cascade(faces, LinearRecipe(synthesized_share=share, examples_per_face=8))
+        yield f"{share:g}", linear_cascade.train(faces, Training(synthesized=share, effort=1 / 3))
 
 
 def ablations(faces):
     from facefit.training.networks.deep_cascade import train_deep_cascade
     from facefit.training.networks.deep_recipe import DeepRecipe
 
-    (softened, taught), recipe = training_of("default", DATA).lessons(faces), DeepRecipe(steps=1200)
+    (softened, taught), recipe = with_teacher(faces, training_of("default", DATA)), DeepRecipe(steps=1200)
     yield "whole", train_deep_cascade(softened, taught, None, recipe)
     yield "no coupling", train_deep_cascade(softened, taught, None, replace(recipe, coupling=(0.0, 0.0)))
     yield "no synthesis", train_deep_cascade(softened, taught, None, replace(recipe, synthesized_share=0))

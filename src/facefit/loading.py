@@ -7,21 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from facefit.alignment.aligner import Aligner
-from facefit.alignment.deep_cascade import DeepCascade
-from facefit.alignment.heatmap import HeatmapModel
-from facefit.alignment.linear_cascade import LinearCascade
 from facefit.detection.detector import Detector
 from facefit.errors import ModelError
 from facefit.io.model_files import BUNDLED, read_model, write_model
+from facefit.methods import METHODS
 
 ModelName = str | os.PathLike[str]
 
 BUNDLED_NAMES = ("default", "accurate", "ccr")
-KINDS: dict[str, type[Aligner]] = {
-    "linear-cascade": LinearCascade,
-    "deep-cascade": DeepCascade,
-    "heatmap": HeatmapModel,
-}
 
 
 def model_path(model: ModelName) -> Path:
@@ -33,21 +26,26 @@ def model_path(model: ModelName) -> Path:
 
 
 def load_aligner(model: ModelName) -> Aligner:
-    return _bundled_aligner(model) if model in BUNDLED_NAMES else read_model(model_path(model), KINDS)[0]
+    return _bundled_aligner(model) if model in BUNDLED_NAMES else _read(model)[0]
 
 
 def model_card(model: ModelName = "default") -> dict[str, Any]:
     """How a model was made, from which data, and on what terms."""
-    return read_model(model_path(model), KINDS)[1]
+    return _read(model)[1]
 
 
 def save_aligner(path: Path, aligner: Aligner, card: Mapping[str, Any]) -> None:
-    write_model(path, next(name for name, kind in KINDS.items() if type(aligner) is kind), aligner, card)
+    name = f"{type(aligner).__module__}:{type(aligner).__name__}"
+    write_model(path, next(method.kind for method in METHODS.values() if method.model == name), aligner, card)
+
+
+def _read(model: ModelName) -> tuple[Aligner, dict[str, Any]]:
+    return read_model(model_path(model), {method.kind: method.model for method in METHODS.values()})
 
 
 @cache
 def _bundled_aligner(name: str) -> Aligner:
-    return read_model(model_path(name), KINDS)[0]
+    return _read(name)[0]
 
 
 @cache

@@ -6,9 +6,9 @@ from support import MODEL, drawn_dataset, points_of, rows_of
 from facefit.evaluation.metrics import rotation_gap
 from facefit.geometry import morphable
 from facefit.geometry.fitting import fit_parameters
-from facefit.geometry.placement import Placement
+from facefit.geometry.placement import Placement, as_xy
 from facefit.geometry.rotations import head_rotation, rotation_from_angles
-from facefit.imaging.pyramid import remap
+from facefit.imaging.pyramid import sample
 from facefit.io.datasets import read_dataset
 from facefit.io.images import read_pyramid
 from facefit.io.labels import pts_text, read_pts
@@ -34,7 +34,7 @@ def meshed(face, parameters):
 def test_no_rotation_returns_the_photo_and_its_labels(photo, face, meshed, parameters):
     turned, image = meshed.turned(*parameters[[morphable.NOD, morphable.TURN]]), read_pyramid(photo)
     np.testing.assert_allclose(turned.points, points_of(face), atol=1e-6)
-    np.testing.assert_allclose(remap(image, turned.sources(WHOLE, 512, 512), 1.0), image.luma, atol=0.1)
+    np.testing.assert_allclose(sample(image, turned.sources(WHOLE, 512, 512), 1.0), image.luma, atol=0.1)
 
 
 @poses
@@ -44,7 +44,7 @@ def test_marks_painted_at_the_landmarks_land_on_the_new_labels(face, meshed, nod
     assert np.isfinite(sources).all()  # No holes.
     misses = []
     for index in np.flatnonzero(turned.visibility[17:] == 1) + 17:
-        rows, columns = np.nonzero(np.abs(sources - face.landmarks[index]).max(2) < 0.6)
+        rows, columns = np.nonzero(np.abs(as_xy(sources) - face.landmarks[index]).max(2) < 0.6)
         misses.append(np.abs(fine.to_image(columns + 1j * rows) - turned.points[index]).min(initial=9))
     assert len(misses) > 20 and np.quantile(misses, 0.85) < 0.6
 

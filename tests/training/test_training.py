@@ -1,22 +1,22 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import ASTRONAUT, drawn_dataset, rows_of
 
 import facefit
-from facefit.evaluation.scores import Boxes, score
+from facefit.evaluation.answers import Boxes
+from facefit.evaluation.scores import score
 from facefit.geometry.placement import Placement
 from facefit.io.datasets import read_dataset
 from facefit.io.images import read_pyramid
 from facefit.io.labels import pts_text, read_pts
+from facefit.training import linear_cascade
 from facefit.training.faces import TrainingFaces
-from facefit.training.linear_cascade import LinearRecipe, train_linear_cascade
 from facefit.training.regression import LeastSquares
+from facefit.training.runs import Training
 
 FEW = [8, 19, 24, 30, 36, 39, 42, 45, 48, 54]
-TINY = LinearRecipe(examples_per_face=20, synthesized_share=0.1, stages=LinearRecipe.stages[:3])
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,9 @@ def errors(model, dataset):
 
 @pytest.mark.parametrize("method", ["ccr", "sdm", "cr-3dmp"])
 def test_a_tiny_cascade_learns(drawn, method):
-    model = train_linear_cascade(TrainingFaces.load(drawn[0]), replace(TINY, method=method))
+    model = linear_cascade.train(
+        TrainingFaces.load(drawn[0]), Training(method, synthesized=0.1), linear_cascade.STAGES[:3]
+    )
     before, after = errors(model, drawn[1])
     assert after < 0.4 * before
     assert model.shape.is_coupled == (method != "sdm")

@@ -1,6 +1,5 @@
 """Gou and Ji's coupled cascade regression: SIFT descriptors and linear regressors."""
 
-import cmath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,60 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from facefit.alignment.aligner import Fit, probability
+from facefit.alignment.cascade import Locator, locate
 from facefit.alignment.coupling import advance, state_of
-from facefit.alignment.sift import describe, orientation_integral
+from facefit.alignment.sift import Gradients, Sampling, describe
 from facefit.compute.kernel import Doubles, Floats
 from facefit.geometry.placement import Placement, Points
 from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid
 from facefit.layers.dense import Dense
 
-_GRID = (np.linspace(-0.45, 0.45, 4) + 1j * np.linspace(-0.45, 0.45, 4)[:, None]).ravel()
 _STAGES_FROM_A_SHAPE = 5
-
-
-class Gradients(NamedTuple):
-    """The orientation integral of one upright view, which consecutive stages may share."""
-
-    sums: Floats
-    frame: Placement
-    face_size: float
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """How finely a stage looks."""
-
-    face_size: float
-    """Pixels across the face in its view; 0 to read the view of the stage before."""
-    cell: float
-    """The side of a descriptor's cell, as a share of the face."""
-    span: float = 1.5
-    """The side of the view, in faces."""
-
-    def __post_init__(self) -> None:
-        if self.face_size and not 4 <= self.face_size * self.span <= 1024:
-            raise ValueError("a stage's view must be 4 to 1024 pixels wide")
-
-    def gradients(self, image: Pyramid, frame: Placement) -> Gradients:
-        side = round(self.face_size * self.span)
-        return Gradients(orientation_integral(image, frame, side, self.face_size), frame, self.face_size)
-
-
-@dataclass(frozen=True, eq=False)
-class Locator:
-    """A linear regressor that moves, scales and turns a rough box onto the face."""
-
-    sampling: Sampling
-    regressor: Dense
-
-    @staticmethod
-    def features(sampling: Sampling, image: Pyramid, frame: Placement) -> Floats:
-        return describe(*sampling.gradients(image, frame), frame.to_image(_GRID), sampling.cell)
-
-    def __call__(self, image: Pyramid, frame: Placement) -> Placement:
-        right, down, log_scale, roll = self.regressor(self.features(self.sampling, image, frame))[:4].tolist()
-        return frame.moved(complex(right, down), cmath.exp(complex(log_scale, roll)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,14 +65,9 @@ class LinearCascade:
         for stage in self.stages:
             yield (step := self.run(image, step, [stage]))
 
-    def locate(self, image: Pyramid, frame: Placement) -> Placement:
-        for locator in self.locators:
-            frame = locator(image, frame)
-        return frame
-
     def start(self, image: Pyramid, frame: Placement) -> Step:
         """The mean face, laid on the located box."""
-        return Step(*self.shape.mean_face(self.locate(image, frame)))
+        return Step(*self.shape.mean_face(locate(self.locators, image, frame)))
 
     def observe(self, image: Pyramid, step: Step, sampling: Sampling) -> tuple[Gradients, Floats, Floats]:
         """The view, the descriptors at the current points, and the current state."""

@@ -1,6 +1,7 @@
 """SIFT-style descriptors, read in constant time from an integral image of gradient orientations."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,37 @@ LENGTH = CELLS * CELLS * ORIENTATIONS
 _BINS = 2 * np.pi * np.arange(ORIENTATIONS) / ORIENTATIONS
 _NEIGHBOURS = np.array([f(_BINS + side * np.pi / 4) for side in (-1, 1) for f in (np.cos, np.sin)], np.float32)
 _FLAT_SHARE = 0.1  # Of the view's mean contrast, added to each descriptor's so that noise is not blown up.
+
+
+class Gradients(NamedTuple):
+    """The orientation integral of one upright view, which consecutive stages may share."""
+
+    sums: Floats
+    frame: Placement
+    face_size: float
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How finely a stage looks."""
+
+    face_size: float
+    """Pixels across the face in its view; 0 to read the view of the stage before."""
+    cell: float
+    """The side of a descriptor's cell, as a share of the face."""
+    span: float = 1.5
+    """The side of the view, in faces."""
+
+    def __post_init__(self) -> None:
+        if self.face_size and not 4 <= self.face_size * self.span <= 1024:
+            raise ValueError("a stage's view must be 4 to 1024 pixels wide")
+
+    def gradients(self, image: Pyramid, frame: Placement) -> Gradients:
+        side = round(self.face_size * self.span)
+        return Gradients(orientation_integral(image, frame, side, self.face_size), frame, self.face_size)
+
+    def describe(self, image: Pyramid, frame: Placement, points: Points) -> Floats:
+        return describe(*self.gradients(image, frame), points, self.cell)
 
 
 @kernel
@@ -46,9 +78,19 @@ def orientation_integral(image: Pyramid, frame: Placement, side: int, face_size:
 
 
 @helper
-def _split(position: float, side: int) -> tuple[int, float]:
+def split(position: float, side: int) -> tuple[int, float]:
+    """The whole and fractional parts of a position, kept under `side`."""
     position = min(position, side - 1e-3) if position > 0 else 0.0
     return int(position), position - int(position)
+
+
+@helper
+def blend(histograms: Floats, at: int, line: int, rightward: float, downward: float) -> Any:
+    """Between the histogram at `at` and those to its right and a `line` below."""
+    upper, lower = load_half(histograms, at), load_half(histograms, at + line)
+    upper += (load_half(histograms, at + ORIENTATIONS) - upper) * rightward
+    lower += (load_half(histograms, at + line + ORIENTATIONS) - lower) * rightward
+    return upper + (lower - upper) * downward
 
 
 @kernel
@@ -66,15 +108,12 @@ def describe(sums: Floats, frame: Placement, face_size: float, points: Points, c
     for index in range(len(points)):
         corner = (points[index] - frame.centre) * to_view + (side - CELLS * cell) / 2 * (1 + 1j)
         for column in range(corners):
-            lefts[column], rightwards[column] = _split(corner.real + column * cell, side)
+            lefts[column], rightwards[column] = split(corner.real + column * cell, side)
         for row in range(corners):
-            top, downward = _split(corner.imag + row * cell, side)
+            top, downward = split(corner.imag + row * cell, side)
             for column in range(corners):
-                at, share = top * line + lefts[column] * ORIENTATIONS, rightwards[column]
-                upper, lower = load_half(sums, at), load_half(sums, at + line)
-                upper += (load_half(sums, at + ORIENTATIONS) - upper) * share
-                lower += (load_half(sums, at + line + ORIENTATIONS) - lower) * share
-                store(grid, (row * corners + column) * ORIENTATIONS, upper + (lower - upper) * downward)
+                between = blend(sums, top * line + lefts[column] * ORIENTATIONS, line, rightwards[column], downward)
+                store(grid, (row * corners + column) * ORIENTATIONS, between)
         store(totals, 0, _box_sum(grid, 0, CELLS))
         contrast = flat
         for orientation in range(ORIENTATIONS):

@@ -11,6 +11,7 @@ from typer import Option
 from facefit.cli import options
 from facefit.errors import FacefitError, ModelError
 from facefit.loading import model_card, save_aligner
+from facefit.methods import METHODS
 from facefit.training.progress import with_progress
 
 
@@ -18,7 +19,11 @@ def train(
     dataset: options.DatasetPath,
     output: Annotated[Path, Option("--output", "-o", help="The model file to write.", show_default=False)],
     method: Annotated[
-        str | None, Option(help="ccr (the default), sdm, cr-3dmp, heatmap, or deep-ccr (the default with --from).")
+        str | None, Option(help=f"{', '.join(METHODS)}. By default ccr, or deep-ccr with --from.")
+    ] = None,
+    form: Annotated[str | None, Option(help="For aam: parts (the default) or holistic.")] = None,
+    fitting: Annotated[
+        str | None, Option(help="For aam: alternating (the default), simultaneous or project-out.")
     ] = None,
     start_from: Annotated[str | None, Option("--from", help="Fine-tune this model, such as default.")] = None,
     effort: Annotated[float, Option(help="Scales how long training takes.")] = 1.0,
@@ -37,11 +42,11 @@ def train(
 ) -> None:
     """Train a landmark model on labelled faces. A stopped network resumes when the command is repeated."""
     from facefit.io.datasets import read_dataset
-    from facefit.training.methods import Training
+    from facefit.training.runs import Training
 
     method = method or ("deep-ccr" if start_from else "ccr")
     training = Training(
-        method, seed, effort, synthesized, start_from, extra, teacher, unlabelled, backgrounds, backbone
+        method, seed, effort, synthesized, start_from, extra, teacher, unlabelled, backgrounds, backbone, form, fitting
     )
     _check_output(output, [start_from, teacher], overwrite)
     labelled = read_dataset(dataset, training=True, images=images)

@@ -1,8 +1,10 @@
 """Errors of landmarks and poses. Each landmark error's name states what it is divided by."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from facefit.compute.kernel import Array, Doubles
 from facefit.geometry.placement import Points
@@ -35,6 +37,36 @@ def known_mean(values: Array) -> Doubles:
     """The mean along the last axis of what is not NaN; NaN if all is."""
     count = np.count_nonzero(~np.isnan(values), axis=-1)
     return np.asarray(np.nansum(values, axis=-1) / np.where(count, count, np.nan))
+
+
+class Estimate(NamedTuple):
+    """A figure with its 95% confidence interval, which is NaN if there are too few faces."""
+
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+
+    def within(self, least: float, most: float) -> "Estimate":
+        return Estimate(*np.clip(self, least, most).tolist())
+
+
+def mean_of(values: Doubles) -> Estimate:
+    """The mean of what is not NaN, with Student's interval."""
+    known = values[~np.isnan(values)]
+    mean = float(known_mean(known))
+    if len(known) < 2:
+        return Estimate(mean)
+    margin = float(special.stdtrit(len(known) - 1, 0.975) * known.std(ddof=1) / math.sqrt(len(known)))
+    return Estimate(mean, mean - margin, mean + margin)
+
+
+def share_of(events: Array) -> Estimate:
+    """The share that is true, with Wilson's interval, which holds even if none is."""
+    if not len(events):
+        return Estimate(math.nan)
+    share, slack = float(events.mean()), 1.96**2 / len(events)
+    middle, margin = share + slack / 2, math.sqrt(slack * share * (1 - share) + slack**2 / 4)
+    return Estimate(share, (middle - margin) / (1 + slack), (middle + margin) / (1 + slack)).within(0, 1)
 
 
 def angle_errors(angles: Array, truth: Array) -> Doubles:

@@ -1,127 +1,111 @@
-"""Running a model over labelled faces, and summing up its errors."""
+"""Each face's errors, measured alike for all that are compared."""
 
-import time
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from facefit.analyzer import Analyzer
-from facefit.compute.kernel import Array, Doubles
+from facefit.compute.kernel import Doubles
 from facefit.errors import DatasetError
 from facefit.evaluation import metrics
-from facefit.faces import Face
-from facefit.finding import same_face
-from facefit.geometry.placement import Placement, Points, as_points, bounds
-from facefit.geometry.schemes import IBUG_68, Scheme
+from facefit.evaluation.answers import Answers, Boxes, run_model
+from facefit.geometry.placement import Points
+from facefit.geometry.schemes import GROUPS, IBUG_68, Scheme
 from facefit.io.datasets import Dataset
-from facefit.io.images import read_pyramid
-from facefit.io.labels import LabelledFace
-from facefit.loading import model_path
+from facefit.io.labels import UNLABELLED
 
 FAILURE = 10.0
-"""The error, in percent, above which a face has failed, and up to which the curve's area is taken."""
-_LOOSENESS = 0.15  # Of a tight box, added on each side.
-
-
-class Boxes(StrEnum):
-    """Where fits start."""
-
-    DATASET = "dataset"
-    """The dataset's own boxes, or tight ones where it has none."""
-    TIGHT = "tight"
-    LOOSE = "loose"
-    DETECTOR = "detector"
-    """facefit's detector. A face that it misses is counted as missed, and has no error."""
+"""The error, in percent or degrees, above which a face has failed, and up to which the curve's area is taken."""
+PARTS = {
+    "jaw": GROUPS["jaw"],
+    "brows": GROUPS["right_brow"] + GROUPS["left_brow"],
+    "nose": GROUPS["nose"],
+    "eyes": GROUPS["right_eye"] + GROUPS["left_eye"],
+    "mouth": GROUPS["mouth"],
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """One model's answers on a dataset, in a scheme that both have. A missed face is all NaN."""
+    """One model's or tool's answers beside the truth. An error that cannot be measured is NaN."""
 
     name: str
+    answers: Answers
     scheme: Scheme
     points: Points
+    """In `scheme`, like `truth`."""
     truth: Points
-    confidences: Doubles
-    milliseconds: float
-    """The median CPU time for a face."""
-    megabytes: float
+    angle_errors: Doubles
+    """(faces, 3) degrees of pitch, yaw and roll."""
 
     @property
-    def errors(self) -> dict[str, Doubles]:
-        """Each face's error, by each normaliser that the scheme allows; the last is the main one."""
-        measures: dict[str, Callable[..., Doubles]] = {"box size": metrics.error_by_box}
+    def _measures(self) -> dict[str, Callable[..., Doubles]]:
+        measures: dict[str, Callable[..., Doubles]] = {"box size": metrics.error_by_box} if self.scheme.points else {}
         if self.scheme.left_eye:
             measures["pupils"] = metrics.error_by_pupils
         if self.scheme.outer_eye_corners:
             measures["outer eyes"] = metrics.error_by_outer_eyes
-        return {name: measure(self.points, self.truth, self.scheme) for name, measure in measures.items()}
+        return measures
+
+    @cached_property
+    def errors(self) -> dict[str, Doubles]:
+        """Each face's error, by each normaliser that the scheme allows."""
+        return {name: measure(self.points, self.truth, self.scheme) for name, measure in self._measures.items()}
 
     @property
     def main_errors(self) -> Doubles:
-        return list(self.errors.values())[-1]
+        """By the last normaliser; or of the pose, where no points are labelled."""
+        return [self.angle_errors.mean(1), *self.errors.values()][-1]
 
     @property
-    def missed(self) -> Array:
-        return np.asarray(np.isnan(self.points).all(1))
+    def main_unit(self) -> str:
+        return ["degrees", *(f"% of {name}" for name in self.errors)][-1]
+
+    @property
+    def outcomes(self) -> Doubles:
+        """The main errors, with a missed face infinitely wrong."""
+        return np.where(self.answers.missed, np.inf, self.main_errors)
+
+    def part_errors(self) -> dict[str, Doubles]:
+        """The main errors over each part's points alone, as far as the scheme knows them."""
+        errors = {}
+        for name, members in PARTS.items() if self.scheme.ibug68 else ():
+            is_member = np.isin(np.arange(self.scheme.points), np.take(self.scheme.ibug68, members))
+            measure = list(self._measures.values())[-1]
+            errors[name] = measure(np.where(is_member, self.points, UNLABELLED), self.truth, self.scheme)
+        return errors
 
 
-def score(model: str, dataset: Dataset, boxes: Boxes, after_each: Callable[[], None] = lambda: None) -> Scores:
-    analyzer = Analyzer(model, threads=1)
-    own, theirs = analyzer.scheme, dataset.scheme
-    if own.points != theirs.points and not (own.ibug68 and theirs.ibug68):
-        raise DatasetError(f"{dataset.path}: has {theirs.points} points, and the model {model} has {own.points}")
-    found, seconds = [], []
-    for face in dataset.faces:
-        luma, tight = read_pyramid(face.image).luma, bounds(face.points[~np.isnan(face.points)])
-        begun = time.process_time()
-        if boxes is Boxes.DETECTOR:
-            found.append(_nearest(analyzer(luma), tight))
-        else:
-            found.append(analyzer(luma, [_start(face, tight, boxes)])[0])
-        seconds.append(time.process_time() - begun)
-        after_each()
-    points = np.array([as_points(face.landmarks) if face else np.full(own.points, np.nan + 0j) for face in found])
-    truth = np.array([face.points for face in dataset.faces])
-    if own.points != theirs.points:  # Compared on iBUG's points, as far as both have them.
-        points, truth = np.array(list(map(own.as_ibug, points))), np.array(list(map(theirs.as_ibug, truth)))
-        theirs = IBUG_68
-    confidences = np.array([face.confidence if face else 0 for face in found])
-    size = model_path(model).stat().st_size / 1e6
-    return Scores(Path(model).name, theirs, points, truth, confidences, 1000 * float(np.median(seconds)), size)
+def compare(all_answers: Sequence[Answers], dataset: Dataset) -> list[Scores]:
+    """Where schemes differ, everyone is measured on those of iBUG's points that all have."""
+    scheme, truth = dataset.scheme, np.array([face.points for face in dataset.faces])
+    pointed = [each for each in all_answers if each.scheme.points and scheme.points]
+    points = {each: each.points for each in pointed}
+    if not all(_alike(each.scheme, scheme) for each in pointed):
+        # Points with no meanings of their own are as many as the labels, and are taken to be the same.
+        own = {each: each.scheme if each.scheme.ibug68 else scheme for each in pointed}
+        shared = np.min([each.ibug68 for each in own.values()], axis=0) >= 0
+        points = {each: np.where(shared, own[each].as_ibug(each.points), UNLABELLED) for each in pointed}
+        scheme, truth = IBUG_68, scheme.as_ibug(truth)
+    angles = np.array([np.full(3, np.nan) if face.angles is None else face.angles for face in dataset.faces])
+    uses, all_scores = Counter(Path(each.name).name for each in all_answers), []
+    for each in all_answers:
+        name = short if (short := Path(each.name).name) and uses[short] == 1 else each.name
+        found = points.get(each, np.full(truth.shape, UNLABELLED))
+        scores = Scores(name, each, scheme, found, truth, metrics.angle_errors(each.angles, angles))
+        if each not in points and np.isnan(scores.angle_errors).all() and not each.missed.all():
+            lacking = "angles" if scheme.points else "points"
+            raise DatasetError(f"{each.name}: gives only {lacking}, and {dataset.path} has no true {lacking}")
+        all_scores.append(scores)
+    return all_scores
 
 
-def _start(face: LabelledFace, tight: Doubles, boxes: Boxes) -> Doubles:
-    if boxes is Boxes.LOOSE:
-        return tight + _LOOSENESS * np.tile(tight[2:] - tight[:2], 2) * (-1, -1, 1, 1)
-    return face.box if boxes is Boxes.DATASET and face.box is not None else tight
+def score(model: str, dataset: Dataset, boxes: Boxes = Boxes.DATASET) -> Scores:
+    return compare([run_model(model, dataset, boxes)], dataset)[0]
 
 
-def _nearest(faces: Iterable[Face], tight: Doubles) -> Face | None:
-    truth = Placement.of_box(tight)
-    near = [face for face in faces if same_face(Placement.of_box(face.box), truth)]
-    return min(near, key=lambda face: np.abs(face.box - tight).sum(), default=None)
-
-
-def summary(all_scores: list[Scores], dataset: Dataset) -> list[dict[str, str]]:
-    """A row for each model on each split, and on all faces."""
-    splits = np.array([face.split or "" for face in dataset.faces])
-    names = sorted(set(splits), key=lambda name: -np.count_nonzero(splits == name))
-    subsets = {str(name): splits == name for name in names if len(names) > 1} | {"all": np.ones(len(splits), np.bool_)}
-    rows = []
-    for scores in all_scores:
-        errors = scores.errors
-        for name, chosen in subsets.items():
-            row = {"model": scores.name, "split": name, "faces": str(chosen.sum())}
-            if any(each.missed.any() for each in all_scores):
-                row["missed"] = str(scores.missed[chosen].sum())
-            row |= {f"% of {by}": f"{metrics.known_mean(values[chosen]):.2f}" for by, values in errors.items()}
-            main = np.where(scores.missed, np.inf, scores.main_errors)[chosen]
-            main = main[~np.isnan(main)]
-            row["area"] = f"{metrics.known_mean(1 - np.minimum(main / FAILURE, 1)):.3f}"
-            row["failed"] = f"{metrics.known_mean(main > FAILURE):.1%}"
-            rows.append(row | {"ms": f"{scores.milliseconds:.2f}", "MB": f"{scores.megabytes:.1f}"})
-    return rows
+def _alike(one: Scheme, other: Scheme) -> bool:
+    return one.points == other.points and (one.ibug68 == other.ibug68 or not (one.ibug68 and other.ibug68))

@@ -44,8 +44,10 @@ class Scheme:
         return self.points == 68 and self.ibug68 == tuple(range(68))
 
     def as_ibug(self, points: Points) -> Points:
-        """The 68 points that the 3D model knows, NaN where this scheme has none."""
-        return points if self.is_ibug else np.append(points, np.nan)[list(self.ibug68)]
+        """Of (..., points) shapes, the 68 that the 3D model knows; NaN where this scheme has none."""
+        if self.is_ibug:
+            return points
+        return np.where(np.array(self.ibug68) < 0, complex(np.nan, np.nan), points.take(self.ibug68, -1))
 
 
 def _span(first: int, last: int) -> tuple[int, ...]:

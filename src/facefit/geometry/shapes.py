@@ -1,6 +1,6 @@
 """What every landmark model knows about the shape that it fits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -57,6 +57,9 @@ class ShapeModel:
     @property
     def table(self) -> Floats:
         return self.face_model.table if self.face_model else _NO_TABLE
+
+    def uncoupled(self) -> "ShapeModel":
+        return replace(self, mean_parameters=np.empty(0))
 
     def frame_of(self, points: Points) -> Placement:
         """The upright frame in which a face lies over the mean."""

@@ -1,13 +1,13 @@
 """An image with its halvings, and warps that read from the level that does not alias."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from facefit.compute.kernel import Bytes, Floats, helper, kernel
 from facefit.compute.lanes import LANES, interpolate, item, load, maximum, minimum, store
-from facefit.geometry.placement import Placement
+from facefit.geometry.placement import Placement, Points
 
 _LARGEST_STEP = 1.6  # Source pixels per output pixel beyond which the next level is read.
 _RAMP = np.arange(LANES, dtype=np.float32)
@@ -68,6 +68,13 @@ def _level_for(image: Pyramid, step: float) -> tuple[int, int, int, float]:
     return start, height, width, shrink
 
 
+@helper
+def _clamped(image: Pyramid, start: int, height: int, width: int, xs: Any, ys: Any) -> Any:
+    """Samples of one level, whose border is repeated beyond it."""
+    xs, ys = minimum(maximum(xs, 0), width - 1), minimum(maximum(ys, 0), height - 1)
+    return interpolate(image.pixels, start, width, xs, ys)
+
+
 @kernel
 def warp(image: Pyramid, centre: complex, across: complex, down: complex, rows: int, columns: int) -> Floats:
     """Sample a (rows, columns) grid about `centre`, repeating the image's border beyond it.
@@ -83,9 +90,8 @@ def warp(image: Pyramid, centre: complex, across: complex, down: complex, rows: 
     for row in range(rows):
         origin = corner + down * row
         for column in range(0, columns, LANES):
-            xs = minimum(maximum((ramp + column) * across.real + origin.real, 0), width - 1)
-            ys = minimum(maximum((ramp + column) * across.imag + origin.imag, 0), height - 1)
-            store(result, row * columns + column, interpolate(image.pixels, start, width, xs, ys))
+            xs, ys = (ramp + column) * across.real + origin.real, (ramp + column) * across.imag + origin.imag
+            store(result, row * columns + column, _clamped(image, start, height, width, xs, ys))
     return result[: rows * columns].reshape(rows, columns)
 
 
@@ -105,17 +111,15 @@ def standardize(view: Floats) -> Floats:
 
 
 @kernel
-def remap(image: Pyramid, sources: Floats, step: float) -> Floats:
-    """Sample at (H, W, 2) positions that lie about `step` pixels apart."""
+def sample(image: Pyramid, points: Points, step: float) -> Floats:
+    """The grays at an array of points that lie about `step` pixels apart."""
     start, height, width, shrink = _level_for(image, step)
-    rows, columns = sources.shape[:2]
-    result = np.empty(rows * columns + LANES, np.float32)
-    row_xs, row_ys = np.zeros(columns + LANES, np.float32), np.zeros(columns + LANES, np.float32)
-    for row in range(rows):
-        for column in range(columns):
-            row_xs[column], row_ys[column] = sources[row, column, 0], sources[row, column, 1]
-        for column in range(0, columns, LANES):
-            xs = minimum(maximum((load(row_xs, column) + 0.5) * shrink - 0.5, 0), width - 1)
-            ys = minimum(maximum((load(row_ys, column) + 0.5) * shrink - 0.5, 0), height - 1)
-            store(result, row * columns + column, interpolate(image.pixels, start, width, xs, ys))
-    return result[: rows * columns].reshape(rows, columns)
+    count = points.size
+    all_xs, all_ys = np.zeros(count + LANES, np.float32), np.zeros(count + LANES, np.float32)
+    result = np.empty(count + LANES, np.float32)
+    for index in range(count):
+        all_xs[index], all_ys[index] = item(points, index).real, item(points, index).imag
+    for at in range(0, count, LANES):
+        xs, ys = (load(all_xs, at) + 0.5) * shrink - 0.5, (load(all_ys, at) + 0.5) * shrink - 0.5
+        store(result, at, _clamped(image, start, height, width, xs, ys))
+    return result[:count].reshape(points.shape)

@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +13,13 @@ from facefit.compute.kernel import Array, Doubles
 from facefit.errors import DatasetError
 from facefit.geometry.schemes import Scheme, scheme_for
 from facefit.io.images import IMAGE_SUFFIXES
-from facefit.io.labels import LABEL_READERS, LabelledFace, image_path, read_pts, read_scheme
+from facefit.io.labels import ANGLES, DIFFICULTIES, LABEL_READERS, LabelledFace, image_path, read_pts, read_scheme
 from facefit.io.text import read_numbers, read_rows
 
 BOX_COLUMNS = ("x0", "y0", "x1", "y1")
 
 _VALIDATION_EVERY = 16
+_YES = ("1", "1.0", "true", "yes")  # As spreadsheets and pandas save a flag.
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +67,15 @@ def read_dataset(path: Path, *, training: bool, images: Path | None = None) -> D
             raise DatasetError(f"{face.place}: has {len(face.points)} points, where the other faces have {count}")
         if not face.image.is_file():
             raise DatasetError(f"{face.place}: its image, {face.image}, is missing")
-    scheme_file = (path if path.is_dir() else path.parent) / "scheme.json"
-    return Dataset(path, faces, read_scheme(scheme_file, count) if scheme_file.exists() else scheme_for(count))
+    return Dataset(path, faces, scheme_beside(path, count) if count else Scheme(0))
+
+
+def scheme_beside(path: Path, points: int, usual: Scheme | None = None) -> Scheme:
+    """That of a `scheme.json` in a folder or beside a file; or else the usual one with that many points."""
+    file = (path if path.is_dir() else path.parent) / "scheme.json"
+    if file.exists():
+        return read_scheme(file, points)
+    return usual if usual and usual.points == points else scheme_for(points)
 
 
 def _read_folder(folder: Path, training: bool) -> Iterator[LabelledFace]:
@@ -81,19 +89,41 @@ def _read_folder(folder: Path, training: bool) -> Iterator[LabelledFace]:
             raise DatasetError(f"{path}: expected one {kind} of the same name, found {len(found)}")
         return found[0]
 
-    table = folder / "faces.csv"
+    table, poses = folder / "faces.csv", folder / "poses.csv"
     if not table.exists():
-        for labels in (path for paths in by_stem.values() for path in paths if path.suffix.lower() == ".pts"):
+        label_files = [path for paths in by_stem.values() for path in paths if path.suffix.lower() == ".pts"]
+        for labels in label_files:
             yield LabelledFace(beside(labels, IMAGE_SUFFIXES, "image"), read_pts(labels), str(labels))
+        if poses.exists() and not (label_files or training):
+            yield from _read_poses(poses)
         return
     for place, row in read_rows(table, ["image", "split"]):
         if not (row["image"] and row["split"]):
             raise DatasetError(f"{place}: needs an image and a split")
         if (row["split"].lower() == "train") == training:
-            image, sides = image_path(table.parent, row["image"]), [row.get(name, "") for name in BOX_COLUMNS]
-            box = read_numbers(place, sides, 4) if any(sides) else None
+            image, box = image_path(folder, row["image"]), _optional(place, row, BOX_COLUMNS)
             labels = beside(image, {".pts"}, ".pts file")
-            yield LabelledFace(image, read_pts(labels), str(labels), box, row["split"].lower())
+            angles = None if training or not row.keys() >= set(ANGLES) else _optional(place, row, ANGLES)
+            yield LabelledFace(image, read_pts(labels), str(labels), box, row["split"].lower(), angles, _flags(row))
+
+
+def _read_poses(table: Path) -> Iterator[LabelledFace]:
+    """Faces with a box and angles, and no points."""
+    for place, row in read_rows(table, ["image", *BOX_COLUMNS, *ANGLES]):
+        box, angles = (
+            read_numbers(place, [row[name] for name in names], len(names)) for names in (BOX_COLUMNS, ANGLES)
+        )
+        image, points = image_path(table.parent, row["image"]), np.empty(0, np.complex128)
+        yield LabelledFace(image, points, place, box, row.get("split", "").lower(), angles, _flags(row))
+
+
+def _optional(place: str, row: dict[str, str], columns: Sequence[str]) -> Doubles | None:
+    cells = [row.get(name, "") for name in columns]
+    return read_numbers(place, cells, len(cells)) if any(cells) else None
+
+
+def _flags(row: dict[str, str]) -> frozenset[str]:
+    return frozenset(name for column, name in DIFFICULTIES.items() if row.get(column, "").lower() in _YES)
 
 
 def read_scenes(table: Path) -> list[Scene]:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -12,11 +13,21 @@ import numpy as np
 
 from facefit.compute.kernel import Doubles
 from facefit.errors import DatasetError
-from facefit.geometry.placement import Points, as_points, as_xy
+from facefit.geometry.placement import Points, as_points, as_xy, bounds
 from facefit.geometry.schemes import Scheme
 from facefit.io.text import read_bytes, read_numbers, read_text
 
 UNLABELLED = complex(np.nan, np.nan)
+ANGLES = ("pitch", "yaw", "roll")
+DIFFICULTIES = {
+    "largepose": "pose",
+    "expression": "expression",
+    "illumination": "lighting",
+    "makeup": "make-up",
+    "occlusion": "occlusion",
+    "blur": "blur",
+}
+"""WFLW's flags in its own order, and what we call them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +39,24 @@ class LabelledFace:
     box: Doubles | None = None
     """A detector's box, where the dataset gives one."""
     split: str | None = None
+    angles: Doubles | None = None
+    """With these and a box, a face needs no points."""
+    difficulties: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
+        if self.box is not None and (self.box[2:] <= self.box[:2]).any():
+            raise DatasetError(f"{self.place}: the box has no width or no height")
+        if not len(self.points) and self.box is not None and self.angles is not None:
+            return
         known = self.points[~np.isnan(self.points)]
         if len(known) < 3:
             raise DatasetError(f"{self.place}: has {len(known)} labelled points; a face needs at least 3")
         if np.ptp(as_xy(known), axis=0).max() < 2:
             raise DatasetError(f"{self.place}: the points span under 2 pixels; are they fractions of the image?")
-        if self.box is not None and (self.box[2:] <= self.box[:2]).any():
-            raise DatasetError(f"{self.place}: the box has no width or no height")
+
+    @property
+    def tight_box(self) -> Doubles:
+        return bounds(self.points[~np.isnan(self.points)]) if self.box is None or len(self.points) else self.box
 
 
 def image_path(images: Path, name: str) -> Path:
@@ -132,9 +152,8 @@ def read_wflw(path: Path, images: Path) -> Iterator[LabelledFace]:
             if count == len(words) or count < 16 or count % 2:
                 raise DatasetError(f"{place}: expected points, a box, six flags and an image's path")
             numbers, name = read_numbers(place, words[:count], count), line.split(maxsplit=count)[count]
-            yield LabelledFace(
-                image_path(images, name), as_points(numbers[:-10].reshape(-1, 2)), place, numbers[-10:-6]
-            )
+            points, flags = as_points(numbers[:-10].reshape(-1, 2)), compress(DIFFICULTIES.values(), numbers[-6:])
+            yield LabelledFace(image_path(images, name), points, place, numbers[-10:-6], difficulties=frozenset(flags))
 
 
 _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")

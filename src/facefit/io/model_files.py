@@ -12,6 +12,7 @@ import typing
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,8 +41,8 @@ def write_model(path: Path, kind: str, model: Any, card: Mapping[str, Any]) -> N
                 np.save(member, array, allow_pickle=False)
 
 
-def read_model(path: str | os.PathLike[str], kinds: Mapping[str, type[Model]]) -> tuple[Model, dict[str, Any]]:
-    """A model of one of the given kinds, and its card."""
+def read_model(path: str | os.PathLike[str], kinds: Mapping[str, type[Model] | str]) -> tuple[Model, dict[str, Any]]:
+    """A model of one of the given kinds, each a class or its `module:name`, and its card."""
     try:
         with zipfile.ZipFile(path) as archive:
             if _DESCRIPTION not in archive.namelist():
@@ -53,7 +54,9 @@ def read_model(path: str | os.PathLike[str], kinds: Mapping[str, type[Model]]) -
                 raise ModelError(f"{path}: written in format {description['version']} by a newer facefit; upgrade")
             if description["kind"] not in kinds:
                 raise ModelError(f"{path}: holds a '{description['kind']}' model; expected {' or '.join(kinds)}")
-            return _build(kinds[description["kind"]], description["model"], archive), dict(description["card"])
+            kind = kinds[description["kind"]]
+            model = _build(resolve_name(kind) if isinstance(kind, str) else kind, description["model"], archive)
+            return model, dict(description["card"])
     except ModelError:
         raise
     except OSError as error:

@@ -30,7 +30,10 @@ def read_text(path: Path) -> str:
 
 
 def read_rows(table: Path, required: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each non-empty row of a CSV file by lower-case column name, with its place for messages."""
+    """Each non-empty row of a CSV file by lower-case column name, with its place for messages.
+
+    Of columns that differ only in case, such as OpenFace's x_0 and X_0, the first is kept.
+    """
     text = read_text(table)
     delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
     try:
@@ -46,7 +49,7 @@ def read_rows(table: Path, required: Sequence[str]) -> Iterator[tuple[str, dict[
         if "".join(cells[len(names) :]).strip():
             raise DatasetError(f"{place}: more cells than columns")
         cells += [""] * (len(names) - len(cells))
-        yield place, {name: cell.strip() for name, cell in zip(names, cells, strict=False)}
+        yield place, {name: cell.strip() for name, cell in reversed(list(zip(names, cells, strict=False)))}
 
 
 def read_numbers(place: str, words: Sequence[str], count: int) -> Doubles:

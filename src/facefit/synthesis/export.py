@@ -13,7 +13,7 @@ from facefit.geometry.fitting import LARGEST_MISFIT, fit_parameters, misfit
 from facefit.geometry.morphable import MorphableModel
 from facefit.geometry.placement import Placement, Points, as_xy
 from facefit.geometry.rotations import angles_from_rotation
-from facefit.imaging.pyramid import Pyramid, remap
+from facefit.imaging.pyramid import Pyramid, sample
 from facefit.io.images import read_picture
 from facefit.io.labels import LabelledFace, pts_text
 from facefit.io.outputs import save_picture
@@ -80,7 +80,7 @@ class Synthesis:
         side = round(_SPAN * tight.size / step)
         canvas = Placement(tight.centre - step * (side - 1) / 2 * (1 + 1j), complex(step))
         sources = turned.sources(canvas, side, side)
-        bands = [Image.fromarray(np.rint(remap(channel, sources, step)).astype(np.uint8)) for channel in channels]
+        bands = [Image.fromarray(np.rint(sample(channel, sources, step)).astype(np.uint8)) for channel in channels]
         return Image.merge("RGB", bands), canvas.to_face(turned.points)
 
 

@@ -39,13 +39,13 @@ class Turned:
     _layers: tuple[tuple[Points, Doubles, Points, Array], ...]
     """Back to front: where vertices now are, their depths, where they were, and their triangles."""
 
-    def sources(self, canvas: Placement, height: int, width: int) -> Floats:
-        """(H, W, 2): the photo's x and y for each pixel of a picture that `canvas` lays on the photo."""
+    def sources(self, canvas: Placement, height: int, width: int) -> Points:
+        """(H, W): the photo's point for each pixel of a picture that `canvas` lays on the photo."""
         result = empty_canvas(height, width, 3)
         for targets, depths, sources, triangles in self._layers:
             result[..., 0] = np.inf
             rasterise(np.column_stack([as_xy(canvas.to_face(targets)), depths, as_xy(sources)]), triangles, result)
-        return np.ascontiguousarray(result[..., 1:])
+        return as_points(result[..., 1:])
 
 
 class MeshedPhoto:

@@ -11,7 +11,7 @@ from facefit.errors import DatasetError
 from facefit.geometry.morphable import NOD, TURN
 from facefit.geometry.placement import Placement, Points
 from facefit.geometry.schemes import Scheme
-from facefit.imaging.pyramid import Pyramid, remap
+from facefit.imaging.pyramid import Pyramid, sample
 from facefit.imaging.window import Window
 from facefit.io.images import read_pyramid
 from facefit.io.labels import LabelledFace
@@ -91,5 +91,5 @@ class Subject:
         if self.turned is None:
             return window.render(self.image, side)
         canvas = window.frame.moved(-(side - 1) / 2 * (1 + 1j), 1)
-        view = remap(self.image, self.turned.sources(canvas, side, side), canvas.size)
+        view = sample(self.image, self.turned.sources(canvas, side, side), canvas.size)
         return np.ascontiguousarray(view[:, ::-1]) if window.mirrored else view

@@ -5,8 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from facefit.alignment.linear_cascade import Sampling
-from facefit.alignment.sift import describe
+from facefit.alignment.sift import Sampling
 from facefit.compute.kernel import Floats
 from facefit.geometry.placement import Placement
 from facefit.imaging.pyramid import Pyramid
@@ -21,7 +20,7 @@ _SAMPLING = Sampling(face_size=30.0, cell=0.1, span=1.8)
 
 
 def descriptors(image: Pyramid, frame: Placement) -> Floats:
-    return describe(*_SAMPLING.gradients(image, frame), frame.to_image(_SITES), _SAMPLING.cell)
+    return _SAMPLING.describe(image, frame, frame.to_image(_SITES))
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,8 +16,8 @@ from facefit.loading import save_aligner
 from facefit.training.appearance import train_appearance
 from facefit.training.faces import TrainingFaces
 from facefit.training.head_mesh import build_head
-from facefit.training.methods import Training
 from facefit.training.progress import with_progress
+from facefit.training.runs import Training
 from facefit.training.scenes import Photo, landmark_photos
 
 _RESEARCH = "Non-commercial research only, like its training data. See TERMS.md beside the bundled models."

@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from facefit.alignment.aligner import Aligner, Fit
+from facefit.errors import DatasetError, FacefitError
 from facefit.finding import Finder
 from facefit.geometry.placement import Placement, Points
 from facefit.imaging.pyramid import Pyramid
 from facefit.io.images import read_pyramid
-from facefit.loading import bundled_detector
+from facefit.loading import bundled_detector, load_aligner
 from facefit.synthesis.subjects import Subject
-from facefit.training.faces import fitted
+from facefit.training.faces import TrainingFaces, fitted
 from facefit.training.progress import Progress
+from facefit.training.runs import Training, training_photos
 
 _SURE = 0.6
 _SMALLEST_FACE = 26
@@ -64,3 +66,18 @@ class Teacher:
     def _subject(self, image: Pyramid, answer: Fit) -> Subject:
         shape = self.model.shape
         return fitted(Subject(image, answer.points, shape.scheme, np.ones(shape.count, np.bool_)), shape.face_model)
+
+
+def with_teacher(faces: TrainingFaces, run: Training) -> tuple[TrainingFaces, list[Subject]]:
+    """The faces with labels softened by the run's teacher, if it has one, and the further faces that it labels."""
+    if not run.teacher:
+        return faces, []
+    teacher, others = Teacher(load_aligner(run.teacher), run.progress), run.extra_faces()
+    if not (faces.shape.scheme.is_ibug and teacher.model.shape.scheme.is_ibug):
+        raise FacefitError("--teacher needs iBUG's 68 points, in both the labels and the teacher")
+    if others and (not others.shape.scheme.ibug68 or -1 in others.shape.scheme.ibug68):
+        raise DatasetError(f"{run.extra}: its scheme must have a point for each of iBUG's 68")
+    taught = [*teacher.relabel(others.training if others else []), *teacher.discover(training_photos(run.unlabelled))]
+    # Most faces in scenes are tiny, and teach little about fine detail. The larger ones count twice.
+    taught += [subject for subject in taught if Placement.around(subject.points, 0).size > 48]
+    return replace(faces, training=teacher.soften(faces.training)), taught

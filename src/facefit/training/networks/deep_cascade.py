@@ -14,9 +14,11 @@ from torch import Tensor, nn
 from facefit.alignment.coupling import advance, state_of
 from facefit.alignment.deep_cascade import STAGES_FROM_A_SHAPE, DeepCascade, Sites
 from facefit.compute.kernel import Doubles, Floats
+from facefit.errors import FacefitError
 from facefit.geometry.morphable import NOD, RIGID, TILT, placed
 from facefit.geometry.placement import Placement, Points, as_points
 from facefit.geometry.schemes import Scheme
+from facefit.loading import load_aligner
 from facefit.synthesis.augmentation import jittered, noise_like
 from facefit.synthesis.pictures import Hardship
 from facefit.synthesis.subjects import PoseRange, Subject
@@ -26,11 +28,13 @@ from facefit.training.examples import Example, Examples
 from facefit.training.faceness import find_decoys, learn_faceness
 from facefit.training.faces import TrainingFaces
 from facefit.training.networks import losses
-from facefit.training.networks.deep_recipe import DeepRecipe
+from facefit.training.networks.deep_recipe import FINE_TUNING, DeepRecipe
 from facefit.training.networks.deep_stage import Answer, StageTwin
 from facefit.training.networks.inheritance import inherit, inherited_sites, nearest_points
 from facefit.training.networks.loop import optimise
 from facefit.training.progress import Progress, silent
+from facefit.training.runs import Training
+from facefit.training.teacher import with_teacher
 
 _Face = tuple[Points, Doubles]
 
@@ -178,6 +182,16 @@ def _disagreement(states: Tensor, frames: Sequence[Placement]) -> Tensor:
     return ((points[:_REPEATED] - points[-_REPEATED:]) / axes[:_REPEATED]).abs().clamp(max=0.02).mean()
 
 
+def train(faces: TrainingFaces, run: Training) -> DeepCascade:
+    base = load_aligner(run.start_from) if run.start_from else None
+    if base is not None and not isinstance(base, DeepCascade):
+        raise FacefitError(f"--from needs a deep-ccr model, such as default; {run.start_from} is not one")
+    recipe = FINE_TUNING if base else DeepRecipe()
+    steps, share = run.steps(faces, recipe.steps_per_face), run.synthesized_share(recipe.synthesized_share)
+    recipe = replace(recipe, steps=steps, synthesized_share=share, seed=run.seed)
+    return train_deep_cascade(*with_teacher(faces, run), base, recipe, run.progress, run.checkpoint)
+
+
 def train_deep_cascade(
     faces: TrainingFaces,
     taught: Sequence[Subject],
@@ -209,7 +223,7 @@ def _heir(base: DeepCascade, faces: TrainingFaces, taught: Sequence[Subject], re
     if faces.shape.scheme == base.shape.scheme:  # Its stages have learned from where its own mean starts.
         faces = replace(faces, shape=base.shape)
     elif not base.shape.is_coupled:
-        faces = replace(faces, shape=replace(faces.shape, mean_parameters=np.empty(0)))
+        faces = replace(faces, shape=faces.shape.uncoupled())
     distances = nearest_points(base, faces)
     sites, parents = zip(
         *(inherited_sites(each, distances, each is base.stages[-1]) for each in base.stages), strict=True

@@ -17,6 +17,7 @@ from facefit.imaging.pyramid import standardize
 from facefit.imaging.window import Window
 from facefit.layers.design import Layer, separable
 from facefit.layers.network import Network
+from facefit.loading import bundled_detector
 from facefit.synthesis.augmentation import jittered
 from facefit.synthesis.pictures import Hardship, Picture, take_picture
 from facefit.synthesis.subjects import PoseRange
@@ -26,9 +27,9 @@ from facefit.training.networks import backbone, losses
 from facefit.training.networks.loop import optimise, reduced_precision
 from facefit.training.networks.twin import Twin
 from facefit.training.progress import Progress, silent
+from facefit.training.runs import Training
 
-STEPS_PER_FACE = 10
-
+_STEPS_PER_FACE = 10
 _WIDTH = 64
 _TARGET_SIGMA = 0.8 * STRIDE / VIEW_FACE
 
@@ -143,6 +144,13 @@ def _map_loss(
     return loss, losses.chance_of_good_fit(points, truth)
 
 
+def train(faces: TrainingFaces, run: Training) -> HeatmapModel:
+    share = run.synthesized_share(HeatmapRecipe.synthesized_share)
+    recipe = HeatmapRecipe(run.steps(faces, _STEPS_PER_FACE), synthesized_share=share, seed=run.seed)
+    weights, locator = run.backbone or backbone.download_weights(), bundled_detector().refiner
+    return train_heatmap(faces, run.extra_faces(), locator, weights, recipe, run.progress, run.checkpoint)
+
+
 def train_heatmap(
     faces: TrainingFaces,
     others: TrainingFaces | None,
@@ -167,10 +175,7 @@ def train_heatmap(
     exported = replace(exported, outputs=exported.outputs[:2])
     model = HeatmapModel(faces.shape, locator, np.array([0j, 1]), exported, 0.5, np.array([0.0, 1, 0, 0, 0]))
     model = replace(model, framing=_framing(model, faces))
-    return replace(
-        model,
-        judge=calibrate(model.read, faces, recipe.seed, progress),
-    )
+    return replace(model, judge=calibrate(model.read, faces, recipe.seed, progress))
 
 
 def _framing(model: HeatmapModel, faces: TrainingFaces) -> Points:

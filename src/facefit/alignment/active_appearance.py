@@ -1,0 +1,131 @@
+"""The active appearance model on dense gradient features, fitted inverse-compositionally.
+
+A face's appearance is the histograms at a set of anchors: a grid over the whole mesh (holistic) or
+a patch at each landmark (parts). Fitting lowers its distance from the span of the training faces'.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from facefit.alignment.anchors import Anchors
+from facefit.alignment.cascade import Cascade
+from facefit.alignment.orientation_map import OrientationMap
+from facefit.alignment.sift import ORIENTATIONS, Sampling
+from facefit.compute.kernel import Array, Floats
+from facefit.geometry.distribution import PointDistribution
+from facefit.geometry.placement import Placement, Points
+from facefit.imaging.pyramid import Pyramid
+
+FITTINGS = ("alternating", "simultaneous", "project-out")
+
+_MOST_STEPS = 12
+_SETTLED, _TRUSTED = 0.02, 0.4  # The shortest and longest step, as a root mean square in cells.
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """Where appearance is read, and how that follows the landmarks."""
+
+    anchors: Anchors
+    neighbours: Array
+    """(2, 2, anchors): for x and for y, the anchor before and after each on its grid, or itself at an edge."""
+    spacing: float
+    stretches: Points
+    """(2, points, points). These times a shape are a and b of the warp's local map, z -> a z + b z*, at each point."""
+
+    def gradient(self, appearance: Floats) -> Floats:
+        """(2, anchors, 8) rates of change along x and y."""
+        histograms = appearance.reshape(-1, ORIENTATIONS)
+        before, after = (histograms.take(self.neighbours[:, side], 0) for side in range(2))
+        return (after - before) * self._per_span
+
+    @cached_property
+    def _per_span(self) -> Floats:
+        steps = (self.neighbours != np.arange(len(self.anchors))).sum(1)[..., None]
+        return (1 / self.spacing / np.maximum(steps, 1)).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class AppearanceFit:
+    """One level of the fit."""
+
+    distribution: PointDistribution
+    sampling: Sampling
+    template: Template
+    mean: Floats
+    components: Array
+    """(components, anchors x 8), orthonormal."""
+    fitting: str
+    noise: float
+    """The variance of the appearance's residual, allowing for its correlation."""
+
+    def __post_init__(self) -> None:
+        if self.fitting not in FITTINGS or self.template.anchors.landmarks.max() >= self.count:
+            raise ValueError("the appearance model's parts do not match")
+
+    @property
+    def count(self) -> int:
+        return len(self.distribution.mean)
+
+    def __call__(self, image: Pyramid, frame: Placement, points: Points) -> Points:
+        return self.fit(OrientationMap.of(image, frame, self.sampling), points)
+
+    def fit(self, features: OrientationMap, points: Points) -> Points:
+        distribution = self.distribution
+        parameters = distribution.parameters_of(points)
+        for _ in range(_MOST_STEPS):
+            points, before = distribution.points_of(parameters), parameters
+            curvature, slope = self._linearised(features.at(self.template.anchors(points)).ravel() - self.mean)
+            # The step is found on the template, so its inverse is composed with the warp, to first order.
+            stretch, shear = self.template.stretches @ points
+            effect = -distribution.along_modes(stretch * distribution.modes + shear * distribution.modes.conj()).T
+            parameters = distribution.step(parameters, curvature, slope, self.noise, effect)
+            length = np.linalg.norm(parameters - before) / self.count**0.5 / self.sampling.cell
+            if length < _SETTLED:
+                break
+            parameters = before + (parameters - before) * min(_TRUSTED / length, 1)
+        return distribution.points_of(parameters)
+
+    def _linearised(self, residual: Floats) -> tuple[Array, Array]:
+        """J'J and J'r, for the Jacobian J of the template by the shape's parameters."""
+        if self.fitting == "project-out":  # Matthews and Baker 2004: the mean's Jacobian serves every face.
+            jacobian, curvature = self._projected_out
+            return curvature, jacobian @ residual
+        explained = self._components @ residual @ self._components
+        gradient = self.template.gradient(self.mean + explained)
+        if self.fitting == "simultaneous":  # Gross et al. 2005, with the appearance's step eliminated.
+            jacobian = self._jacobian(gradient)
+            shared = jacobian @ self._components.T
+            return jacobian @ jacobian.T - shared @ shared.T, jacobian @ (residual - explained)
+        # Papandreou and Maragos 2008: the appearance is held still. Orientations are summed first, for speed.
+        rates, unexplained = self._rates, (residual - explained).reshape(-1, ORIENTATIONS)
+        structure = np.einsum("aso,bso->abs", gradient, gradient)
+        weighted = structure[0] * rates[:, :1] + structure[1] * rates[:, 1:]
+        flat = rates.reshape(len(rates), -1)
+        return flat @ weighted.reshape(flat.shape).T, flat @ np.einsum("aso,so->as", gradient, unexplained).ravel()
+
+    def _jacobian(self, gradient: Floats) -> Floats:
+        return np.einsum("mas,aso->mso", self._rates, gradient).reshape(len(self._rates), -1)
+
+    @cached_property
+    def _projected_out(self) -> tuple[Array, Array]:
+        jacobian = self._jacobian(self.template.gradient(self.mean))
+        jacobian -= jacobian @ self._components.T @ self._components
+        return jacobian, jacobian @ jacobian.T
+
+    @cached_property
+    def _rates(self) -> Floats:
+        """(modes, 2, anchors): how each mode moves each anchor in x and y."""
+        rates = self.template.anchors.rates(self.distribution.modes)
+        return np.ascontiguousarray(np.stack([rates.real, rates.imag], 1), np.float32)
+
+    @cached_property
+    def _components(self) -> Floats:
+        return self.components.astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class ActiveAppearanceModel(Cascade):
+    stages: tuple[AppearanceFit, ...] = ()

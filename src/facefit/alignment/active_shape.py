@@ -1,0 +1,92 @@
+"""The active shape model (Cootes et al. 1995): each point seeks its gray profile along the outline's normal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from facefit.alignment.cascade import Cascade
+from facefit.compute.kernel import Array, Floats
+from facefit.geometry.distribution import PointDistribution
+from facefit.geometry.placement import Placement, Points
+from facefit.imaging.pyramid import Pyramid, sample
+
+LENGTH, REACH = 14, 4
+"""The samples in a profile, and how many a point may move each way in one round."""
+
+_ROUNDS = 4
+_LINES = np.array([-1.2j, 0, 1.2j])  # Side by side, averaged against noise.
+_SIDEWAYS = 0.05  # A profile says next to nothing about where along its edge a point lies.
+
+
+def normals_of(points: Points, neighbours: Array) -> Points:
+    along = points[neighbours[:, 1]] - points[neighbours[:, 0]] + 1e-9
+    return 1j * along / np.abs(along)
+
+
+def profiles(image: Pyramid, frame: Placement, points: Points, steps: Points, reach: int = 0) -> Floats:
+    """(points, 2 reach + 1, features) normalised slopes of gray, centred at each whole step from each point."""
+    line = np.arange(LENGTH + 2 * reach + 1) - LENGTH / 2 - reach
+    places = points[:, None, None] + steps[:, None, None] * (line + _LINES[:, None])
+    grays = sample(image, frame.to_image(places), float(abs(frame.axis * steps[0])))
+    slopes = np.diff(grays.sum(1))[:, np.arange(2 * reach + 1)[:, None] + np.arange(LENGTH)]
+    slopes /= np.sqrt(np.square(slopes).mean(2, keepdims=True) + 1)
+    # Rises and falls go apart, or a jaw on dark and a jaw on light would average to no edge at all.
+    return np.sqrt(np.concatenate([slopes, -slopes], 2).clip(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussians:
+    """One over profiles for each point."""
+
+    means: Floats
+    whiteners: Floats
+    """After these, a gap's length is its Mahalanobis distance."""
+
+    def costs(self, found: Floats) -> Floats:
+        """The squared distances of (points, places, features) profiles."""
+        gaps = (found - self.means[:, None]) @ self.whiteners
+        return np.einsum("pkf,pkf->pk", gaps, gaps)
+
+
+@dataclass(frozen=True, eq=False)
+class ProfileSearch:
+    """One level of the search."""
+
+    distribution: PointDistribution
+    neighbours: Array
+    """(points, 2): those before and after each along its outline."""
+    spacing: float
+    """Between a profile's samples, as a share of the face."""
+    on: Gaussians
+    beside: Gaussians
+    """Of profiles that miss their landmark. Without it, plain skin would look like any landmark."""
+    noise: float
+    """The variance of a found point about the true one."""
+
+    @property
+    def count(self) -> int:
+        return len(self.distribution.mean)
+
+    def __call__(self, image: Pyramid, frame: Placement, points: Points) -> Points:
+        distribution = self.distribution
+        parameters = distribution.parameters_of(points)
+        for _ in range(_ROUNDS):
+            points = distribution.points_of(parameters)
+            normals = normals_of(points, self.neighbours)
+            rates = (distribution.modes * normals.conj()).real
+            curvature = rates @ rates.T + _SIDEWAYS * np.eye(len(rates))
+            pull = rates @ self.search(image, frame, points, normals)
+            parameters = distribution.step(parameters, curvature, pull, self.noise)
+        return distribution.points_of(parameters)
+
+    def search(self, image: Pyramid, frame: Placement, points: Points, normals: Points) -> Array:
+        """How far along its normal each point's profile is expected, weighing each place by its likelihood."""
+        found = profiles(image, frame, points, self.spacing * normals, REACH)
+        costs = self.on.costs(found) - self.beside.costs(found)
+        likelihoods = np.exp((costs.min(1, keepdims=True) - costs) / 2)
+        return self.spacing * (likelihoods @ np.arange(-REACH, REACH + 1)) / likelihoods.sum(1)
+
+
+@dataclass(frozen=True, eq=False)
+class ActiveShapeModel(Cascade):
+    stages: tuple[ProfileSearch, ...] = ()

@@ -1,0 +1,59 @@
+"""Places on a face that move with its landmarks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from facefit.compute.kernel import Array, Floats, kernel
+from facefit.compute.lanes import item
+from facefit.geometry.placement import Points
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    """Each is a weighted mean of up to three landmarks, plus an offset in face coordinates."""
+
+    landmarks: Array
+    """(anchors, 1 to 3) uint16."""
+    weights: Floats
+    offsets: Array
+    """(anchors,) complex64."""
+
+    def __post_init__(self) -> None:
+        typed = (
+            self.landmarks.dtype == np.uint16 and self.weights.dtype == np.float32 and self.offsets.dtype.kind == "c"
+        )
+        if not (typed and self.landmarks.shape == self.weights.shape == (len(self.offsets), self.weights.shape[-1])):
+            raise ValueError("the anchors' arrays do not match")
+
+    @classmethod
+    def of(cls, landmarks: Array, weights: Array, offsets: Array) -> "Anchors":
+        return cls(landmarks.astype(np.uint16), weights.astype(np.float32), offsets.astype(np.complex64))
+
+    @classmethod
+    def around(cls, offsets: Points) -> "Anchors":
+        """From (landmarks, anchors) offsets, each from its own landmark alone."""
+        landmarks = np.arange(len(offsets)).repeat(offsets.shape[1])[:, None]
+        return cls.of(landmarks, np.ones(landmarks.shape), offsets.ravel())
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def __call__(self, points: Points) -> Points:
+        return place(self.landmarks, self.weights, self.offsets, points)
+
+    def rates(self, modes: Points) -> Points:
+        """How each anchor moves with each of (modes, points) moves of the landmarks, as (modes, anchors)."""
+        return (modes[:, self.landmarks] * self.weights).sum(2)
+
+
+@kernel
+def place(landmarks: Array, weights: Floats, offsets: Array, points: Points) -> Points:
+    places, parts = np.empty(len(offsets), np.complex128), weights.shape[1]
+    for index in range(len(offsets)):
+        x, y = offsets[index].real, offsets[index].imag
+        for at in range(index * parts, (index + 1) * parts):
+            point = item(points, item(landmarks, at))
+            x, y = x + item(weights, at) * point.real, y + item(weights, at) * point.imag
+        places[index] = complex(x, y)
+    return places

@@ -1,0 +1,72 @@
+"""Dense gradient features: a normalised histogram of orientations at every pixel of a face's view."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from facefit.alignment.sift import ORIENTATIONS, Sampling, blend, split
+from facefit.compute.kernel import Floats, helper, kernel
+from facefit.compute.lanes import load_half, maximum, sqrt, store
+from facefit.geometry.placement import Placement, Points
+from facefit.imaging.pyramid import Pyramid
+
+_FLAT_SHARE = 0.25  # Of the view's mean contrast, added to each place's so that noise is not blown up.
+
+
+class OrientationMap(NamedTuple):
+    histograms: Floats
+    """(side, side, 8), centred on the face."""
+    face_size: float
+
+    @classmethod
+    def of(cls, image: Pyramid, frame: Placement, sampling: Sampling) -> "OrientationMap":
+        sums = sampling.gradients(image, frame).sums
+        cell = min(max(round(sampling.cell * sampling.face_size), 1), len(sums) - 2)
+        return cls(_normalised_cells(sums, cell), sampling.face_size)
+
+    def at(self, places: Points) -> Floats:
+        """The (places, 8) histograms at points in face coordinates."""
+        return _interpolated(self.histograms, self.face_size, places)
+
+
+@helper
+def _box_sum(sums: Floats, top: int, left: int, bottom: int, right: int) -> Any:
+    upper, lower = top * len(sums) * ORIENTATIONS, bottom * len(sums) * ORIENTATIONS
+    left, right = left * ORIENTATIONS, right * ORIENTATIONS
+    below = load_half(sums, lower + right) - load_half(sums, lower + left)
+    return below - (load_half(sums, upper + right) - load_half(sums, upper + left))
+
+
+@kernel
+def _normalised_cells(sums: Floats, cell: int) -> Floats:
+    """Each cell's histogram over the contrast of the three by three cells around it, square-rooted."""
+    last, side = len(sums) - 1, len(sums) - cell
+    contrasts = np.zeros((last + 1, last + 1), np.float32)
+    for row in range(last + 1):
+        for column in range(last + 1):
+            for orientation in range(ORIENTATIONS):
+                contrasts[row, column] += sums[row, column, orientation]
+    flat = _FLAT_SHARE * (contrasts[last, last] / last**2 + 0.4)
+    histograms = np.empty((side, side, ORIENTATIONS), np.float32)
+    for row in range(side):
+        top, bottom = max(row - cell, 0), min(row + 2 * cell, last)
+        for column in range(side):
+            left, right = max(column - cell, 0), min(column + 2 * cell, last)
+            around = contrasts[bottom, right] - contrasts[bottom, left] - contrasts[top, right] + contrasts[top, left]
+            gain = 1 / ((max(around, 0) / ((bottom - top) * (right - left)) + flat) * cell * cell)
+            histogram = maximum(_box_sum(sums, row, column, row + cell, column + cell) * gain, 0)
+            store(histograms, (row * side + column) * ORIENTATIONS, sqrt(histogram))
+    return histograms
+
+
+@kernel
+def _interpolated(histograms: Floats, face_size: float, places: Points) -> Floats:
+    last, line = len(histograms) - 1, len(histograms) * ORIENTATIONS
+    result = np.empty((len(places), ORIENTATIONS), np.float32)
+    for index in range(len(places)):
+        left, rightward = split(places[index].real * face_size + last / 2, last)
+        top, downward = split(places[index].imag * face_size + last / 2, last)
+        store(
+            result, index * ORIENTATIONS, blend(histograms, top * line + left * ORIENTATIONS, line, rightward, downward)
+        )
+    return result

@@ -1,0 +1,1 @@
+"""Trainers of the 2D families: shape, appearance and local models, and regression trees."""

@@ -1,0 +1,123 @@
+"""Training the active appearance model: principal components of the features at the true shapes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, spatial
+
+from facefit.alignment.active_appearance import FITTINGS, ActiveAppearanceModel, AppearanceFit, Template
+from facefit.alignment.anchors import Anchors
+from facefit.alignment.cascade import Cascade, Stage
+from facefit.alignment.constrained_local import square
+from facefit.alignment.orientation_map import OrientationMap
+from facefit.alignment.sift import Sampling
+from facefit.compute.kernel import Array, Floats
+from facefit.errors import DatasetError, FacefitError
+from facefit.geometry.placement import Points, as_xy
+from facefit.training.classical.trainer import PLAIN_DIET, CascadeTrainer
+from facefit.training.faces import TrainingFaces
+from facefit.training.runs import Training
+
+
+class _Level(NamedTuple):
+    sampling: Sampling
+    modes: int
+    components: int
+
+
+_LEVELS = (
+    _Level(Sampling(36.0, 0.083, 1.7), 6, 40),
+    _Level(Sampling(54.0, 0.055, 1.5), 16, 80),
+    _Level(Sampling(84.0, 0.036, 1.4), 32, 120),
+)
+_PATCH = 5  # Anchors along a part's side.
+_SPACING = 0.67  # Between anchors, in cells.
+_NOISES = (8.0, 3.0, 1.0, 0.3, 0.1)
+_MOST_EXAMPLES = 4000
+
+
+def parts_template(mean: Points, spacing: float) -> Template:
+    """An upright patch at each landmark."""
+    anchors = Anchors.around(np.tile(spacing * square(_PATCH), (len(mean), 1)))
+    grids = np.arange(len(anchors)).reshape(-1, _PATCH, _PATCH)
+    centred = mean - mean.mean()
+    stretch = np.tile(centred.conj() / np.vdot(centred, centred), (len(mean), 1))
+    return Template(anchors, _grid_neighbours(grids), spacing, np.array([stretch, 0 * stretch]))
+
+
+def holistic_template(mean: Points, spacing: float) -> Template:
+    """A grid over the mean's triangles, which a piecewise affine warp carries onto a face."""
+    try:
+        mesh = spatial.Delaunay(as_xy(mean))
+    except spatial.QhullError as error:
+        raise DatasetError("--form holistic needs points that do not all lie on one line") from error
+    spacing *= 0.7  # Parts overlap, and so read more densely than their own grids.
+    side = int(2.2 * np.abs(mean).max() / spacing)
+    places = spacing * square(side)
+    triangles = mesh.find_simplex(as_xy(places))
+    inside = triangles >= 0
+    corners = mesh.simplices[triangles[inside]]
+    # Each triangle's map from (z, z*, 1) to the weights of its corners.
+    to_weights = np.linalg.pinv(_affine_terms(mean[mesh.simplices]))
+    weights = np.einsum("at,atc->ac", _affine_terms(places[inside]), to_weights[triangles[inside]]).real
+    grid = np.where(inside, np.cumsum(inside) - 1, -1).reshape(1, side, side)
+
+    # The warp's local map at a landmark is the mean of its triangles', by area.
+    stretches, areas = np.zeros((2, len(mean), len(mean)), np.complex128), np.full(len(mean), 1e-12)
+    for triangle, to_own in zip(mesh.simplices, to_weights, strict=True):
+        area = abs(np.linalg.det(_affine_terms(mean[triangle])))
+        stretches[:, triangle[:, None], triangle] += area * to_own[:2, None]
+        areas[triangle] += area
+    anchors = Anchors.of(corners, weights, np.zeros(len(corners)))
+    return Template(anchors, _grid_neighbours(grid), spacing, stretches / areas[:, None])
+
+
+def _affine_terms(points: Points) -> Points:
+    return np.stack([points, points.conj(), np.ones_like(points)], -1)
+
+
+def _grid_neighbours(grids: Array) -> Array:
+    """From (grids, rows, columns) anchors' numbers, -1 where there is none."""
+    framed = np.pad(grids, [(0, 0), (1, 1), (1, 1)], constant_values=-1)
+    beside = np.array([[framed[:, 1:-1, :-2], framed[:, 1:-1, 2:]], [framed[:, :-2, 1:-1], framed[:, 2:, 1:-1]]])
+    return np.ascontiguousarray(np.where(beside < 0, grids, beside)[:, :, grids >= 0])
+
+
+FORMS = {"parts": parts_template, "holistic": holistic_template}
+
+
+def train(faces: TrainingFaces, run: Training) -> Cascade:
+    form, fitting = run.form or "parts", run.fitting or FITTINGS[0]
+    if form not in FORMS or fitting not in FITTINGS:
+        raise FacefitError(f"--form is {' or '.join(FORMS)}, and --fitting {' or '.join(FITTINGS)}")
+    trainer = CascadeTrainer(ActiveAppearanceModel, faces, PLAIN_DIET, run)
+    return trainer.train(_LEVELS, partial(_learn, FORMS[form], fitting), judged=4000)
+
+
+def _learn(form: Callable[[Points, float], Template], fitting: str, trainer: CascadeTrainer, level: _Level) -> Stage:
+    template = form(trainer.model.shape.mean_points, _SPACING * level.sampling.cell)
+    appearances = np.array(
+        [
+            OrientationMap.of(example.image, frame, level.sampling).at(template.anchors(points)).ravel()
+            for example, frame, points in trainer.truths(_MOST_EXAMPLES)
+        ]
+    )
+    parts = (
+        trainer.distribution(level.modes),
+        level.sampling,
+        template,
+        *appearance_basis(appearances, level.components),
+    )
+    return trainer.best([AppearanceFit(*parts, fitting, noise) for noise in _NOISES])
+
+
+def appearance_basis(appearances: Floats, most: int) -> tuple[Floats, Array]:
+    """The mean and the principal components, from the products of the samples, which are fewer. Overwrites them."""
+    mean = appearances.mean(0)
+    appearances -= mean
+    count = min(most, len(appearances) - 1, appearances.shape[1] // 8)
+    largest = len(appearances) - count, len(appearances) - 1
+    mixes = linalg.eigh(appearances @ appearances.T, subset_by_index=largest)[1]
+    return mean, np.ascontiguousarray(np.linalg.qr(appearances.T @ mixes[:, ::-1])[0].T, np.float16)

@@ -1,0 +1,53 @@
+"""Training the active shape model: the mean and covariance of each landmark's profile."""
+
+import numpy as np
+
+from facefit.alignment.active_shape import REACH, ActiveShapeModel, Gaussians, ProfileSearch, normals_of, profiles
+from facefit.alignment.cascade import Cascade, Stage
+from facefit.compute.kernel import Array, Floats
+from facefit.geometry.shapes import ShapeModel
+from facefit.training.classical.trainer import PLAIN_DIET, CascadeTrainer
+from facefit.training.faces import TrainingFaces
+from facefit.training.runs import Training
+
+_LEVELS = ((0.03, 8), (0.019, 16), (0.012, 24))  # A profile's spacing, and the shape's modes.
+_NOISES = (16.0, 8.0, 4.0, 2.0, 1.0, 0.5)  # In squared spacings.
+_MOST_EXAMPLES = 10_000
+
+
+def train(faces: TrainingFaces, run: Training) -> Cascade:
+    return CascadeTrainer(ActiveShapeModel, faces, PLAIN_DIET, run).train(_LEVELS, _learn, judged=12_000)
+
+
+def outline_neighbours(shape: ShapeModel) -> Array:
+    """The points before and after each on its contour. For a point on none, its two nearest."""
+    neighbours = np.abs(shape.mean_points[:, None] - shape.mean_points).argsort(1)[:, 1:3]
+    for contour in (each for each in shape.scheme.contours if len(each) > 1):
+        is_loop = contour[0] == contour[-1]
+        run = (contour[-2], *contour) if is_loop else (contour[0], *contour, contour[-1])
+        for before, point, after in zip(run, run[1:], run[2:], strict=False):
+            neighbours[point] = before, after
+    return np.ascontiguousarray(neighbours)
+
+
+def _learn(trainer: CascadeTrainer, level: tuple[float, int]) -> Stage:
+    (spacing, modes), neighbours = level, outline_neighbours(trainer.model.shape)
+    on, beside, labelled, rng = [], [], [], trainer.lessons.rng
+    for example, frame, points in trainer.truths(_MOST_EXAMPLES):
+        found = profiles(example.image, frame, points, spacing * normals_of(points, neighbours), REACH)
+        on.append(found[:, REACH].copy())
+        beside.append(found[:, REACH + rng.choice([-1, 1]) * rng.integers(1, REACH + 1)].copy())
+        labelled.append(example.labelled)
+    of_hits, of_misses = (_gaussians(np.array(each), np.array(labelled)) for each in (on, beside))
+    parts = trainer.distribution(modes), neighbours, spacing, of_hits, of_misses
+    return trainer.best([ProfileSearch(*parts, noise * spacing**2) for noise in _NOISES])
+
+
+def _gaussians(samples: Floats, labelled: Array) -> Gaussians:
+    means, whiteners = [], []
+    for found, known in zip(samples.swapaxes(0, 1), labelled.T, strict=True):
+        own = found[known] if known.sum() > 1 else found
+        variances, directions = np.linalg.eigh(np.cov(own.T))
+        means.append(own.mean(0))
+        whiteners.append(directions / np.sqrt(variances + 0.03))
+    return Gaussians(np.array(means), np.array(whiteners, np.float32))

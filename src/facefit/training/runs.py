@@ -1,0 +1,101 @@
+"""One run of any training method: its options, and what it records."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from facefit.alignment.aligner import Aligner
+from facefit.errors import DatasetError, FacefitError
+from facefit.io.datasets import Dataset, is_validation, read_dataset
+from facefit.io.images import IMAGE_SUFFIXES, read_pyramid
+from facefit.loading import model_card
+from facefit.methods import METHODS
+from facefit.training.faces import TrainingFaces
+from facefit.training.progress import Progress, silent
+from facefit.version import VERSION
+
+
+@dataclass(frozen=True)
+class Training:
+    """`docs/training.md` says what each option does."""
+
+    method: str = "ccr"
+    seed: int = 0
+    effort: float = 1.0
+    synthesized: float | None = None
+    start_from: str | None = None
+    extra: Path | None = None
+    teacher: str | None = None
+    unlabelled: Path | None = None
+    backgrounds: Path | None = None
+    backbone: Path | None = None
+    form: str | None = None
+    fitting: str | None = None
+    checkpoint: Path | None = None
+    progress: Progress = silent
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise FacefitError(f"no method '{self.method}'; choose from {', '.join(METHODS)}")
+        if not (0 < self.effort < 1000 and 0 <= (self.synthesized or 0) <= 1 and self.seed >= 0):
+            raise FacefitError("--effort must be above 0, --synthesized from 0 to 1, and --seed 0 or more")
+        for option in (option for method in METHODS.values() for option in method.options):
+            if getattr(self, option) and option not in METHODS[self.method].options:
+                takers = " or ".join(name for name, method in METHODS.items() if option in method.options)
+                raise FacefitError(f"--{option.removeprefix('start_')} works only with --method {takers}")
+        if not self.teacher and (self.unlabelled or (self.extra and self.method == "deep-ccr")):
+            raise FacefitError("--unlabelled, and --extra for deep-ccr, need a --teacher")
+
+    def run(self, dataset: Dataset) -> Aligner:
+        train: Callable[[TrainingFaces, Training], Aligner] = resolve_name(METHODS[self.method].trainer)
+        backgrounds = [read_pyramid(path) for path in training_photos(self.backgrounds)]
+        faces = TrainingFaces.load(dataset, self.progress, backgrounds)
+        return _with_label_shift(train(faces, self), faces)
+
+    def card(self, dataset: Dataset, terms: str) -> dict[str, Any]:
+        """Datasets go by name only: a model is shared, and a path can give away a person or a study."""
+        data = [path.resolve().name for path in (dataset.path, self.extra, self.unlabelled, self.backgrounds) if path]
+        parents = [model for model in (self.start_from, self.teacher) if model]
+        card = {"method": self.method, "facefit": VERSION, "seed": self.seed, "effort": self.effort}
+        card |= {
+            name: value for name in ("synthesized", "form", "fitting") if (value := getattr(self, name)) is not None
+        }
+        card |= {"data": data, "faces": len(dataset.faces), "points": dataset.scheme.points, "terms": terms}
+        if parents:
+            card["derived_from"] = [model_card(model) for model in parents]
+        if self.method == "heatmap":
+            card["includes"] = "facefit's face detector, for non-commercial research only"
+        return card
+
+    def synthesized_share(self, usual: float) -> float:
+        return usual if self.synthesized is None else self.synthesized
+
+    def steps(self, faces: TrainingFaces, per_face: float) -> int:
+        """A network's steps. Few faces still need some, and many no more than 300-W's."""
+        return max(round(self.effort * per_face * min(max(len(faces.training), 200), 3000)), 2)
+
+    def extra_faces(self) -> TrainingFaces | None:
+        return TrainingFaces.load(read_dataset(self.extra, training=True), self.progress) if self.extra else None
+
+
+def _with_label_shift(model: Any, faces: TrainingFaces) -> Any:
+    shifts = []
+    for subject in faces.training[:: 1 + len(faces.training) // 600]:
+        fit = model.fit_box(subject.image, faces.shape.tight_frame_of(subject.points))
+        gaps = (subject.points - fit.points) / model.shape.frame_of(fit.points).axis
+        shifts.append(gaps[subject.labelled].real.mean())
+    return replace(model, shape=replace(model.shape, label_shift=round(float(np.median(shifts)), 5)))
+
+
+def training_photos(folder: Path | None) -> list[Path]:
+    """Those in a folder that are not held out."""
+    if folder is None:
+        return []
+    photos = [path for path in sorted(folder.rglob("[!.]*")) if path.suffix.lower() in IMAGE_SUFFIXES]
+    if not photos:
+        raise DatasetError(f"{folder}: no photos there")
+    return [path for path in photos if not is_validation(path)]
