@@ -53,9 +53,9 @@ def draw_coupling(model, path):
     image = read_pyramid(EXAMPLE)
     box = bundled_detector()(image, 24)[0].placement
     start, stage = model.start(image, box), model.stages[0]
-    apart = model.run(image, start, [replace(stage, parameter_rate=0.0, point_rate=0.0)])
+    apart = replace(model, stages=(replace(stage, parameter_rate=0.0, point_rate=0.0),)).run(image, start)
     figure = Figure(figsize=(8, 4.2), layout="constrained")
-    steps = {"Steps 1 and 2": apart, "After coupling": model.run(image, start, [stage])}
+    steps = {"Steps 1 and 2": apart, "After coupling": model.run(image, start, count=1)}
     for axes, (title, step) in zip(figure.subplots(1, 2), steps.items(), strict=True):
         projected = model.shape.face_model.project(step.parameters)
         axes.imshow(image.luma, cmap="gray")

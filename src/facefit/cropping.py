@@ -6,10 +6,11 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
+from facefit.compute.kernel import Bytes
 from facefit.errors import FacefitError
 from facefit.faces import Face
 from facefit.geometry.placement import Placement, Points, as_points
-from facefit.io.images import ImageLike, read_picture
+from facefit.io.images import ImageLike, read_colours
 
 Template = Literal["portrait", "arcface"]
 
@@ -40,8 +41,8 @@ def crop(
     side = DEFAULT_SIZES[template] if size is None else size
     if not 1 <= side <= MAX_SIZE:
         raise FacefitError(f"a crop's size must be 1 to {MAX_SIZE} pixels, not {side}")
-    picture = read_picture(image, bgr)
-    return [_cut(picture, _frame(face, template), side) for face in faces]
+    colours = read_colours(image, bgr)
+    return [_cut(colours, _frame(face, template), side) for face in faces]
 
 
 def _frame(face: Face, template: Template) -> Placement:
@@ -64,16 +65,17 @@ def _five_points(points: Points) -> Points:
     return np.array([points[36:42].mean(), points[42:48].mean(), points[30], points[48], points[54]])
 
 
-def _cut(picture: Image.Image, frame: Placement, side: int) -> Image.Image:
+def _cut(colours: Bytes, frame: Placement, side: int) -> Image.Image:
     # Pillow's coordinates are those of pixels' corners, and its affine warp does not low-pass.
     centre, reach = frame.centre + (0.5 + 0.5j), 0.75 * frame.size
-    shrink = min(max(round(frame.size / side), 1), min(picture.size))
+    height, width, _ = colours.shape
+    shrink = min(max(round(frame.size / side), 1), height, width)
     left, top = (int(max(middle - reach, 0)) for middle in (centre.real, centre.imag))
-    right, bottom = min(int(centre.real + reach) + 1, picture.width), min(int(centre.imag + reach) + 1, picture.height)
+    right, bottom = min(int(centre.real + reach) + 1, width), min(int(centre.imag + reach) + 1, height)
     if right <= left or bottom <= top:
         return Image.new("RGB", (side, side))
     step = frame.axis / side / shrink
     corner = (centre - complex(left, top)) / shrink - step * side / 2 * (1 + 1j)
     matrix = step.real, -step.imag, corner.real, step.imag, step.real, corner.imag
-    region = picture.reduce(shrink, (left, top, right, bottom))
+    region = Image.fromarray(colours[top:bottom, left:right]).reduce(shrink)
     return region.transform((side, side), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)

@@ -3,17 +3,20 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from facefit.alignment.aligner import GOOD_FIT
-from facefit.faces import Face
-from facefit.io.images import ImageLike, read_picture
+from facefit.compute.kernel import Array, Bytes, Doubles, kernel
+from facefit.faces import GOOD_FIT, Face
+from facefit.imaging.painting import paint_stamp, paint_strokes
+from facefit.io.images import ImageLike, read_colours
 
 _VISIBLE, _HIDDEN, _DOUBTFUL, _LINE = (70, 255, 140), (255, 150, 40), (170, 170, 170), (255, 255, 255)
-# The head's own left, up and forward directions, with their colours.
-_AXES = (((1, 0, 0), (255, 60, 60)), ((0, -1, 0), (40, 200, 40)), ((0, 0, -1), (50, 120, 255)))
+_AXIS_SIGNS = (1, -1, -1)  # From the head's own axes to its left, up and forward.
+_AXIS_COLOURS = ((255, 60, 60), (40, 200, 40), (50, 120, 255))
+_NO_ROTATION = np.empty((0, 0))
 
 
 def draw(image: ImageLike, faces: Iterable[Face], *, bgr: bool = False, ids: bool = False) -> Image.Image:
@@ -21,47 +24,77 @@ def draw(image: ImageLike, faces: Iterable[Face], *, bgr: bool = False, ids: boo
 
     Points are green, orange where hidden, and grey in a doubtful fit. The blue axis points out of the face.
     """
-    return draw_on(read_picture(image, bgr), faces, ids)
+    return Image.fromarray(draw_on(np.array(read_colours(image, bgr), order="C"), faces, ids))
 
 
 def preview(image: ImageLike | None, faces: Sequence[Face], bgr: bool) -> Image.Image:
     """A drawing small enough for a notebook."""
     if image is None:
-        width, height = (
-            np.max([np.full(2, 64.0), *(1.1 * face.box[2:] for face in faces)], axis=0).clip(0, 8192).astype(int)
-        )
+        width, height = np.max([(64, 64), *(1.1 * face.box[2:] for face in faces)], axis=0).clip(0, 8192).astype(int)
         image = np.zeros((height, width), np.uint8)
     picture = draw(image, faces, bgr=bgr, ids=True)
     picture.thumbnail((900, 900))
     return picture
 
 
-def draw_on(picture: Image.Image, faces: Iterable[Face], ids: bool) -> Image.Image:
-    pen = ImageDraw.Draw(picture)
+def draw_on(canvas: Bytes, faces: Iterable[Face], ids: bool) -> Bytes:
+    """Draw in place on an (H, W, 3) array."""
     for face in faces:
-        x0, y0, x1, y1 = face.box.tolist()
-        size = (x1 - x0 + y1 - y0) / 2
-        if size > 20 * max(picture.size):  # Nothing of it would show, and its strokes would be huge.
-            continue
-        width, points = max(round(size / 150), 1), np.rint(face.landmarks)
-        if size > 60:
-            for contour in face.scheme.contours:
-                pen.line(points[list(contour)].ravel().tolist(), _LINE, width)
-        radius = round(size / 90) or 0.5
-        for (x, y), visibility in zip(points.tolist(), face.visibility.tolist(), strict=True):
-            colour = _DOUBTFUL if face.confidence < GOOD_FIT else _VISIBLE if visibility >= 0.5 else _HIDDEN
-            pen.ellipse((x - radius, y - radius, x + radius, y + radius), colour)
-        if face.pose:
-            origin = face.landmarks[30] if face.scheme.is_ibug else face.landmarks.mean(0)
-            for direction, colour in _AXES:
-                end = origin + 0.6 * size * (face.pose.rotation @ direction)[:2]
-                pen.line([*origin, *end], colour, 2 * width)
-        if ids:
-            font = _font(12 * math.ceil(size / 90))
-            pen.text((x0, y0 - 4), str(face.id), _LINE, font, anchor="ld", stroke_width=1, stroke_fill=(0, 0, 0))
-    return picture
+        points, visibility = (np.ascontiguousarray(each, np.float64) for each in (face.landmarks, face.visibility))
+        if points.shape != (face.scheme.points, 2) or visibility.shape != points.shape[:1]:
+            raise ValueError("a face's landmarks and visibility do not match its scheme")
+        rotation, origin = face.pose.rotation if face.pose else _NO_ROTATION, 30 if face.scheme.is_ibug else -1
+        looks = visibility, face.confidence >= GOOD_FIT, _segments(face.scheme.contours), rotation, origin
+        strokes, left, top, size = _strokes(points, *looks)
+        if size < 20 * max(canvas.shape):  # Or else nothing of it would show, and its strokes would be huge.
+            paint_strokes(canvas, strokes)
+            if ids:
+                stamp = _number(face.id, 12 * min(math.ceil(size / 90 + 1e-9), 40))
+                paint_stamp(canvas, stamp, round(left), round(top) - 4 - len(stamp))
+    return canvas
 
 
-@lru_cache(maxsize=16)
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+@kernel
+def _strokes(
+    points: Doubles, visibility: Doubles, is_good: bool, segments: Array, rotation: Doubles, origin: int
+) -> tuple[Doubles, float, float, float]:
+    """A face's strokes, top left corner and size. The axes start at point `origin`, or else in the middle."""
+    left, top, right, bottom = points[0, 0], points[0, 1], points[0, 0], points[0, 1]
+    for index in range(len(points)):
+        x, y = points[index]
+        left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
+    size = (right - left + bottom - top) / 2
+    lines, thickness = len(segments) * (size > 60), max(size / 300, 0.4)
+    strokes = np.empty((lines + len(points) + len(rotation), 8))
+
+    def put(index: int, x0: float, y0: float, x1: float, y1: float, radius: float, colour: tuple[int, ...]) -> None:
+        for at, value in enumerate((x0, y0, x1, y1, radius, 1.0 * colour[0], 1.0 * colour[1], 1.0 * colour[2])):
+            strokes[index, at] = value
+
+    for index in range(lines):
+        (x0, y0), (x1, y1) = points[segments[index, 0]], points[segments[index, 1]]
+        put(index, x0, y0, x1, y1, thickness, _LINE)
+    for index in range(len(points)):
+        (x, y), colour = points[index], _VISIBLE if visibility[index] >= 0.5 else _HIDDEN
+        put(lines + index, x, y, x, y, size / 100 + 0.5, colour if is_good else _DOUBTFUL)
+    x, y = (points[origin, 0], points[origin, 1]) if origin >= 0 else ((left + right) / 2, (top + bottom) / 2)
+    for axis in range(len(rotation)):
+        length = 0.6 * size * _AXIS_SIGNS[axis]
+        end_x, end_y = x + length * rotation[0, axis], y + length * rotation[1, axis]
+        put(lines + len(points) + axis, x, y, end_x, end_y, 2 * thickness, _AXIS_COLOURS[axis])
+    return strokes, left, top, size
+
+
+@lru_cache(maxsize=4)
+def _segments(contours: tuple[tuple[int, ...], ...]) -> Array:
+    return np.array([pair for contour in contours for pair in pairwise(contour)], np.int64).reshape(-1, 2)
+
+
+@lru_cache(maxsize=256)
+def _number(number: int, height: int) -> Bytes:
+    """White with a black edge, as gray and opacity."""
+    font = ImageFont.load_default(height)
+    left, top, right, bottom = map(round, font.getbbox(str(number), stroke_width=1))
+    stamp = Image.new("LA", (right - left, bottom - top))
+    ImageDraw.Draw(stamp).text((-left, -top), str(number), "white", font, stroke_width=1, stroke_fill="black")
+    return np.array(stamp)

@@ -11,9 +11,12 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from facefit.compute.kernel import Doubles
+from facefit.compute.kernel import Doubles, kernel
 from facefit.errors import FacefitError
 from facefit.geometry.schemes import GROUPS, IBUG_68, Scheme
+
+GOOD_FIT = 0.5
+"""The least confidence of a good fit to a face."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,18 @@ class Openness(NamedTuple):
 
 # For each eye and the mouth, as iBUG's points: two pairs across the gap, and the corners.
 _GAPS = np.array([[(37, 41), (38, 40), (36, 39)], [(43, 47), (44, 46), (42, 45)], [(61, 67), (63, 65), (48, 54)]])
+
+
+@kernel
+def _opening(points: Doubles, rotation: Doubles, part: int) -> float:
+    """Along the head's own vertical, because shut lids and lips still lie one in front of the other."""
+    one, two, corners = _GAPS[part]
+    gap = squared_width = 0.0
+    for axis in range(3):
+        across = points[one[1], axis] - points[one[0], axis] + points[two[1], axis] - points[two[0], axis]
+        gap += across * rotation[axis, 1] / 2
+        squared_width += (points[corners[1], axis] - points[corners[0], axis]) ** 2
+    return (0.0 if gap < 0 else gap) / (math.sqrt(squared_width) + 1e-9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +99,7 @@ class Face:
         points = self.landmarks_3d
         if not self.scheme.is_ibug:
             points = np.append(points, np.full((1, 3), np.nan), axis=0)[list(self.scheme.ibug68)]
-        # In the head's own axes. Shut lids and lips still lie one in front of the other.
-        spans = ((points[_GAPS[..., 1]] - points[_GAPS[..., 0]]) @ self.pose.rotation).tolist()
-        return Openness(*(max(one[1] + two[1], 0.0) / (2 * math.hypot(*ends) + 1e-9) for one, two, ends in spans))
+        return Openness._make(_opening(points, self.pose.rotation, part) for part in range(3))
 
     @property
     def box(self) -> Doubles:

@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from facefit.alignment.aligner import GOOD_FIT, Aligner, Fit
+from facefit.alignment.aligner import Aligner, Fit
 from facefit.detection.detector import Detection, Detector
 from facefit.errors import FacefitError
+from facefit.faces import GOOD_FIT
 from facefit.geometry.placement import Placement
 from facefit.imaging.pyramid import Pyramid
 
@@ -58,7 +57,7 @@ class Finder:
 def face_logit(detection: Detection, fit: Fit) -> float:
     """The fit's say is bounded: a plain face that is hard to fit is still a face."""
     logit = math.log((fit.confidence + 1e-9) / (1 - fit.confidence + 1e-9))
-    return detection.logit + FIT_WEIGHT * float(np.clip(logit, *FIT_LOGIT_RANGE))
+    return detection.logit + FIT_WEIGHT * min(max(logit, FIT_LOGIT_RANGE[0]), FIT_LOGIT_RANGE[1])
 
 
 def same_face(one: Placement, other: Placement) -> bool:

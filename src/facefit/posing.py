@@ -2,31 +2,26 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from facefit.alignment.aligner import Fit
 from facefit.compute.kernel import Array, Doubles, Floats, kernel
+from facefit.compute.lanes import LANES, store
 from facefit.faces import Face, Pose
 from facefit.geometry import morphable
 from facefit.geometry.camera import Camera, FieldOfView
 from facefit.geometry.fitting import ShapePrior, fit_parameters, refit
-from facefit.geometry.morphable import NOD, RIGID, SCALE_X, SCALE_Y, TURN, MorphableModel, between_turns
+from facefit.geometry.morphable import TURN, WIDTH, MorphableModel, along, deformed
 from facefit.geometry.placement import Points, align, as_xy
-from facefit.geometry.rotations import angles_from_rotation, head_rotation, rotation_from_angles, rotation_towards
+from facefit.geometry.rotations import angles_from_rotation, composed, rotation_from_angles, rotation_towards
 from facefit.geometry.shapes import ShapeModel
 
 ZERO_POSE = rotation_from_angles(pitch=1.0, yaw=0, roll=0)
 """From the 3D model's neutral head to AFLW2000's zero. This one constant is calibrated on AFLW2000."""
 
 _LEAST_INSIDE = 0.5  # With fewer of its points in the image than this, a fit is mostly a guess.
-
-
-class _Head(NamedTuple):
-    pose: Pose
-    landmarks_3d: Doubles
-    parameters: Doubles
 
 
 @dataclass(frozen=True)
@@ -41,39 +36,44 @@ class Poser:
 
         Given a person's `prior`, the pose is fitted to the points anew.
         """
-        fit = fit._replace(points=fit.points + self.shape.label_shift * self.shape.frame_of(fit.points).axis)
-        model, visibility = self.shape.face_model, fit.visibility
-        pose, landmarks_3d, parameters = self._head(model, fit, size, prior) if model else (None, None, None)
-        if visibility is None:
-            visibility = np.ones(len(fit.points))
-            if model and parameters is not None:
-                visibility = model.visibility(parameters[TURN])[self.shape.nearest_ibug]
-        visibility, inside = _within_image(fit.points, visibility, *size)
+        shape, visibility = self.shape, fit.visibility
+        points, middle = _leaning(shape.mean_points, fit.points, shape.label_shift)
+        pose = landmarks_3d = parameters = None
+        if model := shape.face_model:
+            parameters = (
+                fit_parameters(model, shape.scheme.as_ibug(points)) if fit.parameters is None else fit.parameters
+            )
+            pose, landmarks_3d, parameters = self._head(
+                model, parameters, points, middle, self._camera_for(size), prior
+            )
+            if visibility is None:
+                visibility = model.visibility(parameters[TURN])[shape.nearest_ibug]
+        visibility, inside = _within_image(points, np.ones(len(points)) if visibility is None else visibility, *size)
         confidence = fit.confidence * min(inside / _LEAST_INSIDE, 1) ** 4
-        face = Face(face_id, as_xy(fit.points), visibility, confidence, pose, landmarks_3d, self.shape.scheme)
-        return face, parameters
+        return Face(face_id, as_xy(points), visibility, confidence, pose, landmarks_3d, shape.scheme), parameters
 
-    def _head(self, model: MorphableModel, fit: Fit, size: tuple[int, int], prior: ShapePrior | None) -> _Head:
-        as_ibug, camera = self.shape.scheme.as_ibug, self._camera_for(size)
-        parameters = fit_parameters(model, as_ibug(fit.points)) if fit.parameters is None else fit.parameters
-        middle = complex(fit.points.sum()) / len(fit.points)
-        sight, focal = _ray(camera, middle), math.sqrt(camera.fx * camera.fy)
-        to_camera = rotation_towards(sight.real, sight.imag)
+    def _head(
+        self,
+        model: MorphableModel,
+        parameters: Doubles,
+        points: Points,
+        middle: complex,
+        camera: Camera,
+        prior: ShapePrior | None,
+    ) -> tuple[Pose, Doubles, Doubles]:
+        as_ibug, sight, focal = self.shape.scheme.as_ibug, _ray(camera, middle), math.sqrt(camera.fx * camera.fy)
         if self.camera is None:
+            centred = points - middle
             if prior is not None:
-                parameters = refit(model, parameters, as_ibug(fit.points), prior=prior, steps=1)
-            points, rotation = fit.points - middle, morphable.rotation_of(parameters)
-            distance, nearness = focal / morphable.scale_of(parameters) * math.hypot(abs(sight), 1), 0.0
+                parameters = refit(model, parameters, as_ibug(points), prior=prior, steps=1)
         else:
             # Seen by a camera turned to look straight at it, the face is centred and undistorted.
-            points = focal * _turned_rays(_ray(camera, fit.points), to_camera)
-            parameters = morphable.placed(parameters, align(fit.points, points))
-            parameters = refit(model, parameters, as_ibug(points), focal=focal, prior=prior, steps=4)
-            distance, rotation = focal / morphable.scale_of(parameters), to_camera @ morphable.rotation_of(parameters)
-            nearness = 1 / distance
-        lifted, centre = _lift(model.table, parameters, points, self.shape.nearest_ibug, nearness, distance, to_camera)
-        rotation = rotation @ ZERO_POSE
-        return _Head(Pose(*angles_from_rotation(rotation), rotation, centre), lifted, parameters)
+            centred = focal * _turned_rays(_ray(camera, points), rotation_towards(sight.real, sight.imag))
+            parameters = morphable.placed(parameters, align(points, centred))
+            parameters = refit(model, parameters, as_ibug(centred), focal=focal, prior=prior, steps=4)
+        view = sight, focal, self.camera is not None
+        angles, rotation, centre, lifted = _in_space(model.table, parameters, centred, self.shape.nearest_ibug, *view)
+        return Pose(*angles, rotation, centre), lifted, parameters
 
     def _camera_for(self, size: tuple[int, int]) -> Camera:
         if isinstance(self.camera, FieldOfView):
@@ -92,34 +92,36 @@ def _turned_rays(rays: Points, to_camera: Doubles) -> Points:
 
 
 @kernel
-def _lift(
-    table: Floats,
-    parameters: Doubles,
-    points: Points,
-    nearest: Array,
-    nearness: float,
-    distance: float,
-    to_camera: Doubles,
-) -> tuple[Doubles, Doubles]:
-    """The points at the fitted model's depths, in the camera's frame, and their centre."""
-    knot, share = between_turns(len(table), parameters[TURN])
-    forward, depths = head_rotation(parameters[NOD], parameters[TURN], 0.0)[2], np.zeros(table.shape[3], np.float32)
-    for term in range(table.shape[1]):
-        for axis in range(3):
-            weight = forward[axis] * (parameters[RIGID + term - 1] if term else 1.0)
-            before, after = np.float32(weight * (1 - share)), np.float32(weight * share)
-            for index in range(len(depths)):
-                depths[index] += before * table[knot, term, axis, index] + after * table[knot + 1, term, axis, index]
-    millimetres = math.exp(-(parameters[SCALE_X] + parameters[SCALE_Y]) / 2)
+def _leaning(mean: Points, points: Points, shift: float) -> tuple[Points, complex]:
+    """The points moved by the labels' lean, and their middle."""
+    lean, moved, middle = shift * align(mean, points).axis, np.empty_like(points), 0j
+    for index in range(len(points)):
+        moved[index] = points[index] + lean
+        middle += moved[index]
+    return moved, middle * (1 / len(points))
+
+
+@kernel
+def _in_space(
+    table: Floats, parameters: Doubles, points: Points, nearest: Array, sight: complex, focal: float, has_camera: bool
+) -> tuple[tuple[float, float, float], Doubles, Doubles, Doubles]:
+    """The angles and rotation; and the centred points at the fitted model's depths, after their own centre."""
+    rotation, to_camera = morphable.rotation_of(parameters), rotation_towards(sight.real, sight.imag)
+    depths = np.empty(WIDTH, np.float32)
+    for lane in range(0, WIDTH, LANES):
+        store(depths, lane, along(deformed(table, parameters, lane)[0], rotation[2]))
+    millimetres = 1 / morphable.scale_of(parameters)
+    distance = focal * millimetres * (1 if has_camera else 1 / to_camera[2, 2])
     lifted, centre = np.empty((len(points), 3)), np.zeros(3)
     for index in range(len(points)):
         depth = depths[nearest[index]]
-        across = points[index] * (millimetres * (1 + nearness * depth))
+        across = points[index] * (millimetres * (1 + has_camera * depth / distance))
         for axis in range(3):
-            row = to_camera[axis]
-            lifted[index, axis] = row[0] * across.real + row[1] * across.imag + row[2] * (distance + depth)
+            sideways = to_camera[axis, 0] * across.real + to_camera[axis, 1] * across.imag
+            lifted[index, axis] = sideways + to_camera[axis, 2] * (distance + depth)
             centre[axis] += lifted[index, axis] / len(points)
-    return lifted, centre
+    rotation = composed(composed(to_camera, rotation) if has_camera else rotation, ZERO_POSE)
+    return angles_from_rotation(rotation), rotation, centre, lifted
 
 
 @kernel

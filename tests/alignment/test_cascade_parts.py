@@ -32,6 +32,6 @@ def test_a_ramp_falls_into_its_own_orientation(orientation):
     grid = np.arange(-40, 41) + 1j * np.arange(-40, 41)[:, None]
     ramp = 128 + 2 * (grid * np.exp(-1j * np.pi / 4 * orientation)).real
     frame = Placement(40 + 40j, 40 + 0j)
-    sums = orientation_integral(Pyramid.of(np.rint(ramp).astype(np.uint8)), frame, 60, 40.0)
+    sums = orientation_integral(Pyramid.of(np.rint(ramp).astype(np.uint8)), frame, 1.5, 40.0)
     energies = describe(sums, frame, 40.0, np.array([41.3 + 38.6j]), 0.15).reshape(16, 8) ** 2
     assert (energies[:, orientation] > 0.8 * energies.sum(1)).all()

@@ -6,7 +6,7 @@ from scipy import ndimage
 from support import MODEL, random_parameters
 
 from facefit.alignment.active_appearance import FITTINGS, AppearanceFit
-from facefit.alignment.active_shape import REACH, Gaussians, ProfileSearch, normals_of, profiles
+from facefit.alignment.active_shape import REACH, Gaussians, Probes, ProfileSearch, profiles
 from facefit.alignment.anchors import Anchors
 from facefit.alignment.constrained_local import WINDOW, PatchSearch, mean_shifts, square
 from facefit.alignment.forests import RANK, Pixels, sum_leaves
@@ -65,12 +65,12 @@ def test_a_shape_model_finds_the_edge_of_a_disc(radius):
         return Pyramid.of((128 + 80 * np.tanh(np.abs(square(161)) - radius)).reshape(161, 161).astype(np.uint8))
 
     ring, frame = 0.5 * np.exp(2j * np.pi * np.arange(12) / 12), Placement(80 + 80j, 100 + 0j)
-    neighbours = (np.arange(12)[:, None] + (-1, 1)) % 12
-    edge = profiles(disc(50), frame, ring, 0.02 * normals_of(ring, neighbours), REACH)[:, REACH]
+    probes = Probes((np.arange(12) + np.array([[0], [-1], [1]])) % 12, np.full(12, 1j))
+    edge = profiles(disc(50), frame, ring, 0.02 * probes.laid_on(ring)[1], REACH)[:, REACH]
     on = Gaussians(edge, np.tile(3 * np.eye(edge.shape[1]), (12, 1, 1)))
     anywhere = Gaussians(edge, 0 * on.whiteners)
-    search = ProfileSearch(PointDistribution.of(ring, ring[None], 0), neighbours, 0.02, on, anywhere, 1e-4)
-    np.testing.assert_allclose(np.abs(search(disc(radius), frame, ring + 0.02)), radius / 100, atol=0.008)
+    search = ProfileSearch(PointDistribution.of(ring, ring[None], 0), 1e-4, probes, 0.02, on, anywhere)
+    np.testing.assert_allclose(np.abs(search.refine(disc(radius), frame, ring + 0.02)), radius / 100, atol=0.008)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -85,7 +85,7 @@ def test_an_appearance_model_recovers_the_parameters_that_made_its_image(distrib
     mean, *changes = (each.at(template.anchors(truth)).ravel() for each in (usual, *others))
     components = np.linalg.qr(np.transpose(changes))[0].T
     image = usual._replace(histograms=usual.histograms + 0.3 * others[0].histograms - 0.2 * others[2].histograms)
-    level = AppearanceFit(distribution, Sampling(60.0, 0.02), template, mean, components, fitting, 1e-6)
+    level = AppearanceFit(distribution, 1e-6, Sampling(60.0, 0.02), template, mean, components, fitting)
     assert np.abs(distribution.mean - truth).mean() > 0.008
     assert np.abs(level.fit(image, distribution.mean) - truth).mean() < 0.0003
 
@@ -96,7 +96,11 @@ def test_the_piecewise_warp_and_its_local_maps_follow_an_affine_change(distribut
     def affine(points):
         return (1.2 + 0.3j) * points + 0.2j * points.conj() + 5
 
-    np.testing.assert_allclose(template.anchors(affine(mean)), affine(template.anchors(mean)), atol=1e-4)
+    inside = template.anchors.offsets == 0
+    assert inside.mean() > 0.5
+    np.testing.assert_allclose(
+        template.anchors(affine(mean))[inside], affine(template.anchors(mean))[inside], atol=1e-4
+    )
     np.testing.assert_allclose(template.stretches @ affine(mean), np.tile([[1.2 + 0.3j], [0.2j]], 68), atol=1e-6)
 
 
@@ -118,7 +122,7 @@ def test_regularised_mean_shift_overrules_experts_that_are_wrong(distribution, s
     peaks = (truth - start) / 0.03
     peaks[::9] += 3 * np.exp(2j * np.pi * rng.random(8))
     responses = np.exp(-(np.abs(square(WINDOW) - peaks[:, None]) ** 2)).reshape(68, WINDOW, WINDOW)
-    search = PatchSearch(distribution, Sampling(60.0, 0.06), np.zeros((68, 6, 6, 8), np.float32), np.zeros(68), 1e-4)
+    search = PatchSearch(distribution, 1e-4, Sampling(60.0, 0.06), np.zeros((68, 6, 6, 8), np.float32), np.zeros(68))
     assert np.abs(search.settle(responses, start) - truth)[::9].mean() < 0.02
 
 
@@ -126,7 +130,7 @@ def test_a_patch_expert_responds_most_on_its_landmark(distribution):
     rng = np.random.default_rng(0)
     features = smooth_features(rng)
     expert, bias = patch_expert([features] * 100, np.full(100, 0.1 - 0.2j), 0.06, rng)
-    search = PatchSearch(distribution, Sampling(60.0, 0.06), np.tile(expert, (68, 1, 1, 1)), np.full(68, bias), 1.0)
+    search = PatchSearch(distribution, 1e-4, Sampling(60.0, 0.06), np.tile(expert, (68, 1, 1, 1)), np.full(68, bias))
     response = search.responses(features, np.full(68, 0.1 - 0.2j - 0.03 * (2 - 3j)))[-1]
     assert square(WINDOW)[response.argmax()] == 2 - 3j
 

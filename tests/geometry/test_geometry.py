@@ -17,9 +17,11 @@ seeds = pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("nearness", [0.0, 1 / 400])
 def test_the_jacobian_matches_finite_differences(seed, nearness):
     parameters = random_parameters(np.random.default_rng(seed), turn=1.4)
-    jacobian = morphable.project(MODEL.table, parameters, nearness)[1]
+    jacobian = morphable.project(MODEL.table, parameters, nearness, True)[1][..., :68]
     for step, rates in zip(2e-3 * np.eye(len(parameters)), jacobian, strict=True):
-        after, before = (morphable.project(MODEL.table, parameters + each, nearness)[0] for each in (step, -step))
+        after, before = (
+            morphable.project(MODEL.table, parameters + each, nearness, False)[0] for each in (step, -step)
+        )
         np.testing.assert_allclose(rates[0] + 1j * rates[1], (after - before) / 4e-3, atol=0.03)
 
 

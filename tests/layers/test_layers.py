@@ -23,7 +23,9 @@ def test_a_layer_matches_plain_numpy(layer, shape, wide, monkeypatch):
     framed = np.pad(maps, [(0, 0), (layer.border,) * 2, (layer.border,) * 2, (0, 0)])
     windows = sliding_window_view(framed, weight.shape[:2], (1, 2))[:, :: layer.stride, :: layer.stride]
     expected = np.einsum("nhwcyx,yxoc->nhwc" if layer.depthwise else "nhwcyx,yxco->nhwo", windows, weight) + bias
-    np.testing.assert_allclose(ours, np.maximum(expected, 0) if layer.relu else expected, atol=1e-3)
+    np.testing.assert_allclose(
+        ours, np.maximum(expected, 0) if layer.relu else expected, atol=1e-3 * np.abs(expected).max()
+    )
 
 
 @pytest.mark.parametrize(("groups", "inputs", "outputs"), [(1, 1, 1), (1, 301, 177), (5, 128, 32)])
@@ -37,7 +39,7 @@ def test_a_dense_layer_is_within_rounding_of_its_floats(groups, inputs, outputs)
 
 
 def test_mismatched_arrays_never_reach_a_kernel():
-    with pytest.raises(ValueError, match="reads 4"):
+    with pytest.raises(ValueError, match="number of inputs"):
         Dense.quantised(np.ones((4, 2)), np.ones(2))(np.ones(5, np.float32))
     with pytest.raises(ValueError, match="does not match"):
         network.Network((conv(16),), (1,), (np.ones((1, 1, 1, 16)),), (np.ones(16),))

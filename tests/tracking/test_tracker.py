@@ -22,7 +22,7 @@ def head(photo):
 @pytest.fixture(scope="module")
 def stranger(data):
     """Another person's head, of the same size."""
-    picture = next(read_video(data / "videos/talking_face.mp4")).picture()
+    picture = Image.fromarray(next(read_video(data / "videos/talking_face.mp4")).colours())
     return np.asarray(facefit.crop(picture, facefit.Analyzer()(picture), size=180)[0])
 
 

@@ -21,7 +21,7 @@ def drawn(tmp_path_factory):
     return drawn_dataset(tmp_path_factory.mktemp("drawn") / "faces", 40)
 
 
-@pytest.mark.parametrize("method", [*FAMILIES, "aam --form holistic --fitting simultaneous"])
+@pytest.mark.parametrize("method", [*FAMILIES, "aam --form holistic --fitting project-out"])
 def test_a_family_learns_and_is_a_model_like_any_other(facefit_command, drawn, method):
     assert facefit_command("train", drawn, "--synthesized", 0, "-o", "m.facefit", "--method", *method.split())[0] == 0
     model, analyzer, rng = load_aligner("m.facefit"), facefit.Analyzer("m.facefit"), np.random.default_rng(1)
@@ -47,7 +47,7 @@ def test_a_family_takes_few_points_with_some_missing(facefit_command, tmp_path, 
     for index, path in enumerate(sorted(folder.glob("*.pts"))[:5]):
         path.write_text(pts_text(np.where(np.arange(5) == index, complex(np.nan, np.nan), read_pts(path))))
     assert facefit_command("train", folder, "-o", "m.facefit", "--method", *method.split())[0] == 0
-    assert score("m.facefit", read_dataset(folder, training=False)).main_errors.mean() < 8
+    assert score("m.facefit", read_dataset(folder, training=False)).main_errors.mean() < 5
 
 
 @pytest.mark.parametrize(

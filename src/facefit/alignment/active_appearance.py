@@ -10,11 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from facefit.alignment.anchors import Anchors
-from facefit.alignment.cascade import Cascade
+from facefit.alignment.cascade import Cascade, DistributionStage
 from facefit.alignment.orientation_map import OrientationMap
 from facefit.alignment.sift import ORIENTATIONS, Sampling
 from facefit.compute.kernel import Array, Floats
-from facefit.geometry.distribution import PointDistribution
 from facefit.geometry.placement import Placement, Points
 from facefit.imaging.pyramid import Pyramid
 
@@ -48,28 +47,21 @@ class Template:
 
 
 @dataclass(frozen=True, eq=False)
-class AppearanceFit:
+class AppearanceFit(DistributionStage):
     """One level of the fit."""
 
-    distribution: PointDistribution
     sampling: Sampling
     template: Template
     mean: Floats
     components: Array
     """(components, anchors x 8), orthonormal."""
     fitting: str
-    noise: float
-    """The variance of the appearance's residual, allowing for its correlation."""
 
     def __post_init__(self) -> None:
         if self.fitting not in FITTINGS or self.template.anchors.landmarks.max() >= self.count:
             raise ValueError("the appearance model's parts do not match")
 
-    @property
-    def count(self) -> int:
-        return len(self.distribution.mean)
-
-    def __call__(self, image: Pyramid, frame: Placement, points: Points) -> Points:
+    def refine(self, image: Pyramid, frame: Placement, points: Points) -> Points:
         return self.fit(OrientationMap.of(image, frame, self.sampling), points)
 
     def fit(self, features: OrientationMap, points: Points) -> Points:

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facefit.alignment.cascade import Cascade
+from facefit.alignment.cascade import Cascade, DistributionStage
 from facefit.compute.kernel import Array, Floats
-from facefit.geometry.distribution import PointDistribution
 from facefit.geometry.placement import Placement, Points
 from facefit.imaging.pyramid import Pyramid, sample
 
@@ -18,9 +17,19 @@ _LINES = np.array([-1.2j, 0, 1.2j])  # Side by side, averaged against noise.
 _SIDEWAYS = 0.05  # A profile says next to nothing about where along its edge a point lies.
 
 
-def normals_of(points: Points, neighbours: Array) -> Points:
-    along = points[neighbours[:, 1]] - points[neighbours[:, 0]] + 1e-9
-    return 1j * along / np.abs(along)
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """The lines along which points are sought."""
+
+    landmarks: Array
+    """(3, probes): each one's landmark, and two whose direction it turns from."""
+    turns: Points
+
+    def laid_on(self, points: Points) -> tuple[Points, Points]:
+        """Their middles and their unit directions."""
+        middles, before, after = points[self.landmarks]
+        along = after - before + 1e-9
+        return middles, self.turns * along / np.abs(along)
 
 
 def profiles(image: Pyramid, frame: Placement, points: Points, steps: Points, reach: int = 0) -> Floats:
@@ -36,44 +45,35 @@ def profiles(image: Pyramid, frame: Placement, points: Points, steps: Points, re
 
 @dataclass(frozen=True, eq=False)
 class Gaussians:
-    """One over profiles for each point."""
+    """One over profiles for each probe."""
 
     means: Floats
     whiteners: Floats
     """After these, a gap's length is its Mahalanobis distance."""
 
     def costs(self, found: Floats) -> Floats:
-        """The squared distances of (points, places, features) profiles."""
+        """The squared distances of (probes, places, features) profiles."""
         gaps = (found - self.means[:, None]) @ self.whiteners
         return np.einsum("pkf,pkf->pk", gaps, gaps)
 
 
 @dataclass(frozen=True, eq=False)
-class ProfileSearch:
+class ProfileSearch(DistributionStage):
     """One level of the search."""
 
-    distribution: PointDistribution
-    neighbours: Array
-    """(points, 2): those before and after each along its outline."""
+    probes: Probes
     spacing: float
     """Between a profile's samples, as a share of the face."""
     on: Gaussians
     beside: Gaussians
     """Of profiles that miss their landmark. Without it, plain skin would look like any landmark."""
-    noise: float
-    """The variance of a found point about the true one."""
 
-    @property
-    def count(self) -> int:
-        return len(self.distribution.mean)
-
-    def __call__(self, image: Pyramid, frame: Placement, points: Points) -> Points:
+    def refine(self, image: Pyramid, frame: Placement, points: Points) -> Points:
         distribution = self.distribution
         parameters = distribution.parameters_of(points)
         for _ in range(_ROUNDS):
-            points = distribution.points_of(parameters)
-            normals = normals_of(points, self.neighbours)
-            rates = (distribution.modes * normals.conj()).real
+            points, normals = self.probes.laid_on(distribution.points_of(parameters))
+            rates = (distribution.modes[:, self.probes.landmarks[0]] * normals.conj()).real
             curvature = rates @ rates.T + _SIDEWAYS * np.eye(len(rates))
             pull = rates @ self.search(image, frame, points, normals)
             parameters = distribution.step(parameters, curvature, pull, self.noise)

@@ -5,12 +5,10 @@ import math
 from typing import NamedTuple, Protocol
 
 from facefit.compute.kernel import Doubles
+from facefit.faces import GOOD_FIT
 from facefit.geometry.placement import Placement, Points
 from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid
-
-GOOD_FIT = 0.5
-"""The least confidence of a good fit to a face."""
 
 _RESTARTS = (cmath.rect(0.82, 0), cmath.rect(0.95, 0.5), cmath.rect(0.95, -0.5))
 

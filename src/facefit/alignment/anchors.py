@@ -40,7 +40,8 @@ class Anchors:
         return len(self.offsets)
 
     def __call__(self, points: Points) -> Points:
-        return place(self.landmarks, self.weights, self.offsets, points)
+        """From landmarks in face coordinates."""
+        return place(self.landmarks, self.weights, self.offsets, points, 1 + 0j)
 
     def rates(self, modes: Points) -> Points:
         """How each anchor moves with each of (modes, points) moves of the landmarks, as (modes, anchors)."""
@@ -48,10 +49,12 @@ class Anchors:
 
 
 @kernel
-def place(landmarks: Array, weights: Floats, offsets: Array, points: Points) -> Points:
+def place(landmarks: Array, weights: Floats, offsets: Array, points: Points, axis: complex) -> Points:
+    """The anchors of a face whose x axis in the points' coordinates is `axis`."""
     places, parts = np.empty(len(offsets), np.complex128), weights.shape[1]
     for index in range(len(offsets)):
-        x, y = offsets[index].real, offsets[index].imag
+        offset = offsets[index] * axis
+        x, y = offset.real, offset.imag
         for at in range(index * parts, (index + 1) * parts):
             point = item(points, item(landmarks, at))
             x, y = x + item(weights, at) * point.real, y + item(weights, at) * point.imag

@@ -1,19 +1,22 @@
 """What the 2D methods share: locators that place the mean face, stages that refine it, and a judge of the result."""
 
 import cmath
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from facefit.alignment.aligner import Fit, probability
-from facefit.alignment.sift import Sampling
-from facefit.compute.kernel import Floats
-from facefit.geometry.placement import Placement, Points
+from facefit.alignment.sift import Sampling, describe_anew
+from facefit.compute.kernel import Array, Doubles, Floats, kernel
+from facefit.geometry.distribution import PointDistribution
+from facefit.geometry.placement import Placement, Points, carried
 from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid
-from facefit.layers.dense import Dense
+from facefit.layers.dense import Dense, multiply, stacked
 
 _GRID = (np.linspace(-0.45, 0.45, 4) + 1j * np.linspace(-0.45, 0.45, 4)[:, None]).ravel()
 _JUDGING = Sampling(face_size=32.0, cell=0.07, span=1.4)
@@ -31,14 +34,27 @@ class Locator:
     def features(sampling: Sampling, image: Pyramid, frame: Placement) -> Floats:
         return sampling.describe(image, frame, frame.to_image(_GRID))
 
-    def __call__(self, image: Pyramid, frame: Placement) -> Placement:
-        right, down, log_scale, roll = self.regressor(self.features(self.sampling, image, frame))[:4].tolist()
-        return frame.moved(complex(right, down), cmath.exp(complex(log_scale, roll)))
+    def __post_init__(self) -> None:
+        if not self.sampling.face_size:
+            raise ValueError("a locator needs a view of its own")
 
 
-def locate(locators: Sequence[Locator], image: Pyramid, frame: Placement) -> Placement:
-    for locator in locators:
-        frame = locator(image, frame)
+PackedLocators = tuple[Doubles, Array, Floats]
+
+
+def packed_locators(locators: Sequence[Locator]) -> PackedLocators:
+    samplings = np.array([astuple(each.sampling) for each in locators], np.float64).reshape(-1, 3)
+    return samplings, *stacked([each.regressor for each in locators])
+
+
+@kernel
+def locate(image: Pyramid, frame: Placement, samplings: Doubles, weights: Array, rows: Floats) -> Placement:
+    for index in range(len(samplings)):
+        face_size, cell, span = samplings[index]
+        features = describe_anew(image, frame, carried(_GRID, frame), face_size, cell, span)
+        move = multiply(features, weights[index], rows[index])
+        centre = frame.centre + frame.axis * complex(move[0], move[1])
+        frame = Placement(centre, frame.axis * cmath.exp(complex(np.float64(move[2]), move[3])))
     return frame
 
 
@@ -47,7 +63,28 @@ class Stage(Protocol):
     def count(self) -> int:
         """Of the points that it moves."""
 
-    def __call__(self, image: Pyramid, frame: Placement, points: Points) -> Points:
+    def __call__(self, image: Pyramid, shape: ShapeModel, points: Points) -> Points:
+        """Better points."""
+
+
+@dataclass(frozen=True, eq=False)
+class DistributionStage(ABC):
+    """A stage that weighs what the image says against a distribution of shapes."""
+
+    distribution: PointDistribution
+    noise: float
+    """The variance of what the image says. The more, the more ordinary the shape stays."""
+
+    @property
+    def count(self) -> int:
+        return len(self.distribution.mean)
+
+    def __call__(self, image: Pyramid, shape: ShapeModel, points: Points) -> Points:
+        frame = shape.frame_of(points)
+        return frame.to_image(self.refine(image, frame, frame.to_face(points)))
+
+    @abstractmethod
+    def refine(self, image: Pyramid, frame: Placement, points: Points) -> Points:
         """Better points. Both are in the face coordinates of `frame`."""
 
 
@@ -67,17 +104,23 @@ class Cascade:
             raise ValueError("the cascade's parts do not match")
 
     def fit_box(self, image: Pyramid, start: Placement) -> Fit:
-        points = locate(self.locators, image, start).to_image(self.shape.mean_points)
-        return self._judged(image, self.run(image, points, self.stages))
+        return self._judged(image, self.run(image, self.start(image, start), self.stages))
 
     def fit_shape(self, image: Pyramid, start: Fit) -> Fit:
         points = self.shape.relaxed(start.points, None)[0]
         return self._judged(image, self.run(image, points, self.stages[len(self.stages) // 3 :]))
 
+    def start(self, image: Pyramid, box: Placement) -> Points:
+        """The mean face, laid on the located box."""
+        return self.shape.mean_face(locate(image, box, *self._locators))[0]
+
+    @cached_property
+    def _locators(self) -> PackedLocators:
+        return packed_locators(self.locators)
+
     def run(self, image: Pyramid, points: Points, stages: Sequence[Stage]) -> Points:
         for stage in stages:
-            frame = self.shape.frame_of(points)
-            points = frame.to_image(stage(image, frame, frame.to_face(points)))
+            points = stage(image, self.shape, points)
         return points
 
     def evidence(self, image: Pyramid, points: Points) -> Floats:

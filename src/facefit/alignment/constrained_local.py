@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facefit.alignment.cascade import Cascade
+from facefit.alignment.cascade import Cascade, DistributionStage
 from facefit.alignment.orientation_map import OrientationMap
 from facefit.alignment.sift import ORIENTATIONS, Sampling
 from facefit.compute.kernel import Array, Doubles, Floats, kernel
 from facefit.compute.lanes import load_half, store
-from facefit.geometry.distribution import PointDistribution
 from facefit.geometry.placement import Placement, Points
 from facefit.imaging.pyramid import Pyramid
 
@@ -29,26 +28,19 @@ _SEARCHED = square(WINDOW + 2 * (TAPS - 1))
 
 
 @dataclass(frozen=True, eq=False)
-class PatchSearch:
+class PatchSearch(DistributionStage):
     """One level of the search."""
 
-    distribution: PointDistribution
     sampling: Sampling
     experts: Floats
     """(points, TAPS, TAPS, 8): logistic regressors that tell each landmark's patch from those around it."""
     biases: Floats
-    noise: float
-    """The variance of a found point about the true one."""
 
     def __post_init__(self) -> None:
         if self.experts.shape != (self.count, TAPS, TAPS, ORIENTATIONS) or self.experts.dtype != np.float32:
             raise ValueError("the patch experts do not match")
 
-    @property
-    def count(self) -> int:
-        return len(self.distribution.mean)
-
-    def __call__(self, image: Pyramid, frame: Placement, points: Points) -> Points:
+    def refine(self, image: Pyramid, frame: Placement, points: Points) -> Points:
         return self.settle(self.responses(OrientationMap.of(image, frame, self.sampling), points), points)
 
     def responses(self, features: OrientationMap, points: Points) -> Floats:

@@ -6,9 +6,8 @@ coordinates of an upright frame on the face. R answers for the first part, and Q
 
 import numpy as np
 
-from facefit.compute.kernel import Doubles, Floats, kernel
-from facefit.geometry.fitting import dot
-from facefit.geometry.morphable import SCALE_X, placed, project
+from facefit.compute.kernel import Doubles, Floats, kernel, thin_kernel
+from facefit.geometry.morphable import SCALE_X, WIDTH, placed, product, project
 from facefit.geometry.placement import Placement, Points
 
 _DAMPING = 4.0  # Square millimetres. Keeps the step small in parameters that the points say little about.
@@ -29,7 +28,7 @@ def state_of(points: Points, parameters: Doubles, frame: Placement) -> Floats:
     return state
 
 
-@kernel
+@thin_kernel
 def advance(
     state: Floats, update: Floats, count: int, frame: Placement, table: Floats, parameter_rate: float, point_rate: float
 ) -> tuple[Points, Doubles]:
@@ -46,21 +45,20 @@ def advance(
     return points, parameters
 
 
-@kernel
+@thin_kernel
 def couple(points: Points, parameters: Doubles, table: Floats, parameter_rate: float, point_rate: float) -> None:
     """One gradient step, in place, on half the squared gap between x and g(p) (equations 9 and 10).
 
     The rates are the paper's eta and xi. Each parameter is measured by how far it moves the
     points, so that one rate suits pixels, radians and deformations alike.
     """
-    projected, jacobian = project(table, parameters, 0.0)
-    count = len(points)
-    gaps = np.empty(2 * count, np.float32)
-    for index in range(count):
+    projected, rates = project(table, parameters, 0.0, True)
+    gaps = np.zeros((2, WIDTH), np.float32)
+    for index in range(len(points)):
         gap = points[index] - projected[index]
-        gaps[index], gaps[count + index] = gap.real, gap.imag
+        gaps[0, index], gaps[1, index] = gap.real, gap.imag
         points[index] -= point_rate * gap
     damping = _DAMPING * np.exp(2 * parameters[SCALE_X])
-    rates = jacobian.reshape(len(parameters), 2 * count)
     for index in range(len(parameters)):
-        parameters[index] += parameter_rate * dot(rates[index], gaps) / (dot(rates[index], rates[index]) + damping)
+        reach = product(rates, index, rates, index) + damping
+        parameters[index] += parameter_rate * product(rates, index, gaps, 0) / reach

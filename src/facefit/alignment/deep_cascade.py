@@ -1,20 +1,21 @@
 """The coupled cascade with learned patch features, and perceptrons as R and Q."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from facefit.alignment.aligner import Fit, probability
 from facefit.alignment.coupling import advance, state_of
-from facefit.compute.kernel import Array, Doubles, Floats, kernel
-from facefit.geometry.fitting import misfit
-from facefit.geometry.placement import Placement, Points
+from facefit.compute.kernel import Array, Doubles, Floats, helper, kernel
+from facefit.compute.lanes import LANES, load, store, total
+from facefit.geometry.fitting import strain
+from facefit.geometry.placement import Placement, Points, align
 from facefit.geometry.shapes import ShapeModel
-from facefit.imaging.pyramid import Pyramid, warp
-from facefit.layers.dense import Dense
+from facefit.imaging.pyramid import Pyramid, warp_into
+from facefit.layers import dense, network
+from facefit.layers.dense import Dense, joined, multiply
 from facefit.layers.network import Network
 
 STAGES_FROM_A_SHAPE = 2
@@ -33,7 +34,8 @@ class Sites:
     side: int
 
     def __post_init__(self) -> None:
-        if self.landmarks.shape != self.face_sizes.shape or self.landmarks.min() < 0 or not 0 < self.side <= 256:
+        fits = self.landmarks.shape == self.face_sizes.shape and self.landmarks.min() >= 0
+        if not (fits and 0 < self.side <= 256 and self.side**2 % LANES == 0):
             raise ValueError("a stage's sites do not match")
 
     def read(self, image: Pyramid, frame: Placement, points: Points) -> Floats:
@@ -46,25 +48,25 @@ def _read_patches(
     image: Pyramid, axis: complex, points: Points, landmarks: Array, face_sizes: Doubles, side: int
 ) -> Floats:
     count, area = len(landmarks), side * side
-    patches, variances = np.empty((count, area), np.float32), np.empty(count)
+    patches, means, variances = np.empty(count * area + LANES, np.float32), np.empty(count), np.empty(count)
     # Added to each patch's own contrast, so that noise on plain skin is not blown up.
     flat = 4.0
     for site in range(count):
         across = axis * (1 / face_sizes[site])
-        pixels = warp(image, points[landmarks[site]], across, 1j * across, side, side).reshape(area)
-        total, squares = np.float32(0), np.float32(0)
-        for at in range(area):
-            total += pixels[at]
-        for at in range(area):
-            patches[site, at] = pixels[at] - total / np.float32(area)
-            squares += patches[site, at] * patches[site, at]
-        variances[site] = squares / area
+        warp_into(patches, site * area, image, points[landmarks[site]], across, 1j * across, side, side)
+        sums = squares = load(patches, site * area) * 0
+        for at in range(site * area, (site + 1) * area, LANES):
+            sums += load(patches, at)
+        means[site] = total(sums) / area
+        for at in range(site * area, (site + 1) * area, LANES):
+            squares += (load(patches, at) - means[site]) * (load(patches, at) - means[site])
+        variances[site] = total(squares) / area
         flat += 0.25 * variances[site] / count
     for site in range(count):
-        gain = np.float32(1 / np.sqrt(variances[site] + flat))
-        for at in range(area):
-            patches[site, at] *= gain
-    return patches.reshape(count, side, side, 1)
+        mean, gain = means[site], 1 / np.sqrt(variances[site] + flat)
+        for at in range(site * area, (site + 1) * area, LANES):
+            store(patches, at, (load(patches, at) - mean) * gain)
+    return patches[: count * area].reshape(count, side, side, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,24 +85,14 @@ class DeepStage:
     parameter_rate: float
     point_rate: float
 
-
-class _Step(NamedTuple):
-    points: Points
-    parameters: Doubles
-    local: Floats
-    answer: Floats
-    hidden: Floats
-    """The last hidden layers of the stages that every fit runs."""
+    @property
+    def packed(self) -> "_PackedStage":
+        layers = tuple(layer.packed for layer in (self.projection, self.local, *self.regressors))
+        sites = self.sites.landmarks, self.sites.face_sizes, self.sites.side
+        return sites, self.network.packed, layers, (float(self.parameter_rate), float(self.point_rate))
 
 
-@kernel
-def _add_offsets(answer: Floats, local: Floats, landmarks: Array, gates_at: int) -> None:
-    """Each site's own offset joins the perceptron's as far as both trust it."""
-    width = len(local) // len(landmarks)
-    for site in range(len(landmarks)):
-        trust = 1 / (1 + np.exp(-answer[gates_at + site] - local[site * width + GATE]))
-        for axis in range(2):
-            answer[2 * landmarks[site] + axis] += trust * local[site * width + OFFSET + axis]
+_PackedStage = tuple[tuple[Array, Doubles, int], network.Packed, tuple[dense.Packed, ...], tuple[float, float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,53 +111,99 @@ class DeepCascade:
             sites = stage.sites.landmarks
             answers = self.shape.state_size + len(sites) + (2 * count + 1) * (stage is self.stages[-1])
             fits &= sites.max() < count and stage.regressors[-1].biases.size >= answers
-            fits &= len(stage.local.biases) == len(sites)
+            fits &= len(stage.local.biases) == len(sites) and len(stage.regressors) == len(self.stages[0].regressors)
         width = sum(stage.regressors[-1].input_scales.size for stage in self.stages[-STAGES_FROM_A_SHAPE:])
         fits &= self.faceness is None or self.faceness.shape == (width + 1,)
         if not fits or len(self.stages[-1].sites.landmarks) != count:
             raise ValueError("the cascade's parts do not match")
 
     def fit_box(self, image: Pyramid, start: Placement) -> Fit:
-        return self.read(image, start)[0]
+        return self._fit(image, *self.shape.mean_face(start), 0)[0]
 
     def fit_shape(self, image: Pyramid, start: Fit) -> Fit:
-        points, parameters = self.shape.relaxed(start.points, start.parameters)
-        return self._judged(self._run(image, points, parameters, self.stages[-STAGES_FROM_A_SHAPE:]))[0]
+        first = len(self.stages) - STAGES_FROM_A_SHAPE
+        return self._fit(image, *self.shape.relaxed(start.points, start.parameters), max(first, 0))[0]
 
     def read(self, image: Pyramid, start: Placement) -> tuple[Fit, Doubles]:
         """The fit from a box, and the evidence that its confidence rests on."""
-        return self._judged(self._run(image, *self.shape.mean_face(start), self.stages))
+        return self._fit(image, *self.shape.mean_face(start), 0)[:2]
 
     def hidden(self, image: Pyramid, start: Placement) -> Floats:
-        return self._run(image, *self.shape.mean_face(start), self.stages).hidden
+        """The last hidden layers of the stages that every fit runs."""
+        return self._fit(image, *self.shape.mean_face(start), 0)[2]
 
-    def _run(self, image: Pyramid, points: Points, parameters: Doubles, stages: Sequence[DeepStage]) -> _Step:
-        hidden = []
-        for stage in stages:
-            frame = self.shape.frame_of(points)
-            state = state_of(points, parameters, frame)
-            features = stage.projection(stage.network(stage.sites.read(image, frame, points))[0])
-            local, answer = stage.local(features), np.concatenate((features, state))
-            for layer in stage.regressors[:-1]:
-                answer = layer(answer)
-            hidden.append(answer)
-            answer = stage.regressors[-1](answer)
-            _add_offsets(answer, local, stage.sites.landmarks, len(state))
-            rates = stage.parameter_rate, stage.point_rate
-            points, parameters = advance(state, answer, len(points), frame, self.shape.table, *rates)
-        return _Step(points, parameters, local, answer, np.concatenate(hidden[-STAGES_FROM_A_SHAPE:]))
+    @cached_property
+    def _packed(self) -> tuple[Points, Floats, tuple[_PackedStage, ...], Doubles, Doubles]:
+        stages, faceness = tuple(stage.packed for stage in self.stages), self.faceness
+        return (
+            self.shape.mean_points,
+            self.shape.table,
+            stages,
+            self.judge,
+            np.empty(0) if faceness is None else faceness,
+        )
 
-    def _judged(self, step: _Step) -> tuple[Fit, Doubles]:
-        visibility, evidence = _read_verdicts(step.answer, step.local, len(step.points), len(step.parameters))
-        parameters = step.parameters if self.shape.is_coupled else None
-        if self.shape.face_model and parameters is not None:
-            evidence[3] = math.log(misfit(self.shape.face_model, parameters, step.points))
-        if self.faceness is not None:  # Beyond a plain yes, it says nothing about the fit.
-            evidence[4] = min(step.hidden @ self.faceness[:-1] + self.faceness[-1], 4)
-        return Fit(step.points, parameters, probability(float(self.judge @ evidence)), visibility), evidence
+    def _fit(self, image: Pyramid, points: Points, parameters: Doubles, first: int) -> tuple[Fit, Doubles, Floats]:
+        points, parameters, logit, visibility, evidence, hidden = _run(image, points, parameters, first, *self._packed)
+        return Fit(points, parameters if len(parameters) else None, probability(logit), visibility), evidence, hidden
 
 
 @kernel
+def _run(
+    image: Pyramid,
+    points: Points,
+    parameters: Doubles,
+    first: int,
+    mean: Points,
+    table: Floats,
+    stages: tuple[_PackedStage, ...],
+    judge: Doubles,
+    faceness: Doubles,
+) -> tuple[Points, Doubles, float, Doubles, Doubles, Floats]:
+    """The stages from `first` on, and the verdict on their fit."""
+    local = answer = hidden = np.empty(0, np.float32)
+    for number in range(first, len(stages)):
+        (landmarks, face_sizes, side), (settings, numbers, pairs), layers, (parameter_rate, point_rate) = stages[number]
+        frame = align(mean, points)
+        state = state_of(points, parameters, frame)
+        patches = _read_patches(image, frame.axis, points, landmarks, face_sizes, side)
+        maps = network.run(patches, settings, numbers, pairs)[-1]
+        features = multiply(maps.reshape(maps.size), *layers[0])
+        local, answer = multiply(features, *layers[1]), joined(features, state)
+        for layer in range(2, len(layers)):
+            if layer == len(layers) - 1 and number >= len(stages) - STAGES_FROM_A_SHAPE:
+                hidden = joined(hidden, answer)
+            answer = multiply(answer, *layers[layer])
+        _add_offsets(answer, local, landmarks, len(state))
+        points, parameters = advance(state, answer, len(points), frame, table, parameter_rate, point_rate)
+
+    visibility, evidence = _read_verdicts(answer, local, len(points), len(parameters))
+    if len(parameters):
+        evidence[3] = math.log(strain(table, parameters, points))
+    if len(faceness):  # Beyond a plain yes, it says nothing about the fit.
+        evidence[4] = min(_weighed(hidden, faceness) + faceness[-1], 4)
+    return points, parameters, _weighed(evidence, judge), visibility, evidence, hidden
+
+
+@helper
+def _weighed(values: Array, weights: Doubles) -> float:
+    result = 0.0
+    for index in range(len(values)):
+        result += values[index] * weights[index]
+    return result
+
+
+@helper
+def _add_offsets(answer: Floats, local: Floats, landmarks: Array, gates_at: int) -> None:
+    """Each site's own offset joins the perceptron's as far as both trust it."""
+    width = len(local) // len(landmarks)
+    for site in range(len(landmarks)):
+        trust = 1 / (1 + np.exp(-answer[gates_at + site] - local[site * width + GATE]))
+        for axis in range(2):
+            answer[2 * landmarks[site] + axis] += trust * local[site * width + OFFSET + axis]
+
+
+@helper
 def _read_verdicts(answer: Floats, local: Floats, count: int, size: int) -> tuple[Doubles, Doubles]:
     visibility, evidence = np.empty(count), np.ones(5)
     first, width, moved = 3 * count + size, len(local) // count, 1e-6

@@ -6,22 +6,24 @@ training. A linear regressor on which leaves were reached is, like boosting, a s
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from facefit.alignment.anchors import Anchors
+from facefit.alignment.anchors import Anchors, place
 from facefit.alignment.cascade import Cascade
 from facefit.compute.kernel import Array, Floats, kernel
 from facefit.compute.lanes import LANES, aligned, item, load_several, store
-from facefit.geometry.placement import Placement, Points
+from facefit.geometry.placement import Placement, Points, align
+from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid, sample, standardize
-from facefit.layers.dense import Dense
+from facefit.layers.dense import Dense, Packed, multiply
 
 _VECTORS = (0, 0, 0, 0)
 RANK = LANES * len(_VECTORS)
 """A leaf holds this many principal components of a move, which fill one cache line."""
 
-_LEVELS_A_SPREAD = 32
+_LEVELS_A_SPREAD, _DARKEST = 32, np.float32(-127)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +36,21 @@ class Pixels:
 
     def __call__(self, image: Pyramid, frame: Placement, points: Points) -> Array:
         """As int8, standardized so that exposure does not matter."""
-        return _as_bytes(sample(image, frame.to_image(self.anchors(points)), self.blur * frame.size))
+        return _read(image, frame, points, *self.packed)
+
+    @property
+    def packed(self) -> tuple[Array, Floats, Array, float]:
+        return self.anchors.landmarks, self.anchors.weights, self.anchors.offsets, self.blur
 
 
 @kernel
-def _as_bytes(grays: Floats) -> Array:
-    grays, result = standardize(grays), np.empty(len(grays), np.int8)
+def _read(
+    image: Pyramid, frame: Placement, points: Points, landmarks: Array, weights: Floats, offsets: Array, blur: float
+) -> Array:
+    grays = standardize(sample(image, place(landmarks, weights, offsets, points, frame.axis), blur * abs(frame.axis)))
+    result = np.empty(len(grays), np.int8)
     for index in range(len(grays)):
-        result[index] = np.int32(min(max(grays[index] * np.float32(_LEVELS_A_SPREAD), -127), 127) + 128.5) - 128
+        result[index] = np.rint(min(max(grays[index] * np.float32(_LEVELS_A_SPREAD), _DARKEST), -_DARKEST))
     return result
 
 
@@ -65,12 +74,23 @@ class Forest:
             raise ValueError("a forest's parts do not match")
 
     @cached_property
-    def _leaves(self) -> Array:
-        return aligned(self.leaves)
+    def _packed(self) -> tuple[Any, ...]:
+        return self.pixels.packed, self.splits, aligned(self.leaves), self.basis.packed
 
-    def __call__(self, image: Pyramid, frame: Placement, points: Points) -> Points:
-        total = sum_leaves(self.pixels(image, frame, points), self.splits, self._leaves)
-        return points + self.basis(total).view(np.complex64)[: self.count]
+    def __call__(self, image: Pyramid, shape: ShapeModel, points: Points) -> Points:
+        return _moved(image, shape.mean_points, points, *self._packed)
+
+
+@kernel
+def _moved(
+    image: Pyramid, mean: Points, points: Points, pixels: Any, splits: Array, leaves: Array, basis: Packed
+) -> Points:
+    frame = align(mean, points)
+    update = multiply(sum_leaves(_read(image, frame, points, *pixels), splits, leaves), *basis)
+    moved = np.empty_like(points)
+    for index in range(len(points)):
+        moved[index] = points[index] + frame.axis * complex(update[2 * index], update[2 * index + 1])
+    return moved
 
 
 @kernel

@@ -1,20 +1,20 @@
 """Gou and Ji's coupled cascade regression: SIFT descriptors and linear regressors."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from facefit.alignment.aligner import Fit, probability
-from facefit.alignment.cascade import Locator, locate
+from facefit.alignment.cascade import Locator, PackedLocators, locate, packed_locators
 from facefit.alignment.coupling import advance, state_of
-from facefit.alignment.sift import Gradients, Sampling, describe
-from facefit.compute.kernel import Doubles, Floats
-from facefit.geometry.placement import Placement, Points
+from facefit.alignment.sift import ORIENTATIONS, Sampling, describe, orientation_integral
+from facefit.compute.kernel import Doubles, Floats, kernel
+from facefit.geometry.placement import Placement, Points, align
 from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid
-from facefit.layers.dense import Dense
+from facefit.layers.dense import Dense, Packed, joined, multiply, stacked
 
 _STAGES_FROM_A_SHAPE = 5
 
@@ -31,13 +31,14 @@ class Stage:
 
 
 class Step(NamedTuple):
-    """A face between two stages."""
+    """A face after some stages."""
 
     points: Points
     parameters: Doubles
-    gradients: Gradients | None = None
-    evidence: tuple[Floats, ...] = ()
-    """The last stage's input and update."""
+    frame: Placement | None = None
+    """Of the last stage's view."""
+    evidence: Floats = np.empty(0, np.float32)
+    """What the judge reads: the last stage's input, and the size of its update, which is small in a settled fit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,50 +50,72 @@ class LinearCascade:
     """The log odds of a good fit, from the last stage's evidence."""
 
     def __post_init__(self) -> None:
-        if any(stage.regressors.biases.size < self.shape.state_size for stage in self.stages):
+        sizes = {(stage.reduction.weights.shape, stage.regressors.weights.shape) for stage in self.stages}
+        if len(sizes) > 1 or any(stage.regressors.biases.size < self.shape.state_size for stage in self.stages):
             raise ValueError("the cascade's parts do not match")
 
     def fit_box(self, image: Pyramid, start: Placement) -> Fit:
-        return self._finish(self.run(image, self.start(image, start), self.stages))
+        return self._finish(self.run(image, self.start(image, start)))
 
     def fit_shape(self, image: Pyramid, start: Fit) -> Fit:
         step = Step(*self.shape.relaxed(start.points, start.parameters))
-        return self._finish(self.run(image, step, self.stages[-_STAGES_FROM_A_SHAPE:]))
+        return self._finish(self.run(image, step, first=max(len(self.stages) - _STAGES_FROM_A_SHAPE, 0)))
 
-    def trace(self, image: Pyramid, start: Placement) -> Iterator[Step]:
+    def trace(self, image: Pyramid, start: Placement) -> list[Step]:
         """The face before the first stage, and after each."""
-        yield (step := self.start(image, start))
-        for stage in self.stages:
-            yield (step := self.run(image, step, [stage]))
+        return [self.run(image, self.start(image, start), count=count) for count in range(len(self.stages) + 1)]
 
     def start(self, image: Pyramid, frame: Placement) -> Step:
         """The mean face, laid on the located box."""
-        return Step(*self.shape.mean_face(locate(self.locators, image, frame)))
+        return Step(*self.shape.mean_face(locate(image, frame, *self._locators)))
 
-    def observe(self, image: Pyramid, step: Step, sampling: Sampling) -> tuple[Gradients, Floats, Floats]:
-        """The view, the descriptors at the current points, and the current state."""
-        gradients = step.gradients
-        if sampling.face_size or gradients is None:
-            gradients = sampling.gradients(image, self.shape.frame_of(step.points))
-        descriptors = describe(*gradients, step.points, sampling.cell)
-        return gradients, descriptors, state_of(step.points, step.parameters, gradients.frame)
+    def run(self, image: Pyramid, step: Step, first: int = 0, count: int | None = None) -> Step:
+        """The stages from `first` on, of the first `count`."""
+        last = len(self.stages) if count is None else count
+        return Step(*_run(image, step.points, step.parameters, first, last, *self._packed))
 
-    def run(self, image: Pyramid, step: Step, stages: Sequence[Stage]) -> Step:
-        for stage in stages:
-            gradients, descriptors, state = self.observe(image, step, stage.sampling)
-            inputs = np.concatenate((stage.reduction(descriptors), state))
-            update = stage.regressors(inputs)
-            rates = stage.parameter_rate, stage.point_rate
-            moved = advance(state, update, self.shape.count, gradients.frame, self.shape.table, *rates)
-            step = Step(*moved, gradients, (inputs, update))
-        return step
+    @cached_property
+    def _locators(self) -> PackedLocators:
+        return packed_locators(self.locators)
 
-    @staticmethod
-    def evidence(step: Step) -> Floats:
-        """What the judge reads. A fit that has settled on a face moves little in its last stage."""
-        inputs, update = step.evidence
-        return np.concatenate((inputs, np.abs(update)))
+    @cached_property
+    def _packed(self) -> tuple[Points, Floats, Doubles, Packed, Packed]:
+        settings = [(*astuple(stage.sampling), stage.parameter_rate, stage.point_rate) for stage in self.stages]
+        layers = stacked([each.reduction for each in self.stages]), stacked([each.regressors for each in self.stages])
+        return self.shape.mean_points, self.shape.table, np.array(settings, np.float64).reshape(-1, 5), *layers
 
     def _finish(self, step: Step) -> Fit:
-        confidence = probability(self.judge(self.evidence(step))[0]) if self.judge else 1.0
+        confidence = probability(self.judge(step.evidence)[0]) if self.judge else 1.0
         return Fit(step.points, step.parameters if len(step.parameters) else None, confidence)
+
+
+@kernel
+def _run(
+    image: Pyramid,
+    points: Points,
+    parameters: Doubles,
+    first: int,
+    last: int,
+    mean: Points,
+    table: Floats,
+    settings: Doubles,
+    reductions: Packed,
+    regressors: Packed,
+) -> tuple[Points, Doubles, Placement, Floats]:
+    sums, frame, viewed_size = np.zeros((2, 2, ORIENTATIONS), np.float32), align(mean, points), 1.0
+    inputs = update = np.empty(0, np.float32)
+    for stage in range(first, last):
+        face_size, cell, span, parameter_rate, point_rate = settings[stage]
+        if face_size:
+            frame, viewed_size = align(mean, points), face_size
+            sums = orientation_integral(image, frame, span, face_size)
+        features = multiply(
+            describe(sums, frame, viewed_size, points, cell), reductions[0][stage], reductions[1][stage]
+        )
+        state = state_of(points, parameters, frame)
+        inputs = joined(features, state)
+        update = multiply(inputs, regressors[0][stage], regressors[1][stage])
+        points, parameters = advance(state, update, len(points), frame, table, parameter_rate, point_rate)
+    for index in range(len(update)):
+        update[index] = abs(update[index])
+    return points, parameters, frame, joined(inputs, update)

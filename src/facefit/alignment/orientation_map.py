@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from facefit.alignment.sift import ORIENTATIONS, Sampling, blend, split
+from facefit.alignment.sift import ORIENTATIONS, Sampling, blend, orientation_integral, split
 from facefit.compute.kernel import Floats, helper, kernel
 from facefit.compute.lanes import load_half, maximum, sqrt, store
 from facefit.geometry.placement import Placement, Points
@@ -20,7 +20,7 @@ class OrientationMap(NamedTuple):
 
     @classmethod
     def of(cls, image: Pyramid, frame: Placement, sampling: Sampling) -> "OrientationMap":
-        sums = sampling.gradients(image, frame).sums
+        sums = orientation_integral(image, frame, sampling.span, sampling.face_size)
         cell = min(max(round(sampling.cell * sampling.face_size), 1), len(sums) - 2)
         return cls(_normalised_cells(sums, cell), sampling.face_size)
 

@@ -1,7 +1,7 @@
 """SIFT-style descriptors, read in constant time from an integral image of gradient orientations."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +20,6 @@ _NEIGHBOURS = np.array([f(_BINS + side * np.pi / 4) for side in (-1, 1) for f in
 _FLAT_SHARE = 0.1  # Of the view's mean contrast, added to each descriptor's so that noise is not blown up.
 
 
-class Gradients(NamedTuple):
-    """The orientation integral of one upright view, which consecutive stages may share."""
-
-    sums: Floats
-    frame: Placement
-    face_size: float
-
-
 @dataclass(frozen=True)
 class Sampling:
     """How finely a stage looks."""
@@ -43,18 +35,14 @@ class Sampling:
         if self.face_size and not 4 <= self.face_size * self.span <= 1024:
             raise ValueError("a stage's view must be 4 to 1024 pixels wide")
 
-    def gradients(self, image: Pyramid, frame: Placement) -> Gradients:
-        side = round(self.face_size * self.span)
-        return Gradients(orientation_integral(image, frame, side, self.face_size), frame, self.face_size)
-
     def describe(self, image: Pyramid, frame: Placement, points: Points) -> Floats:
-        return describe(*self.gradients(image, frame), points, self.cell)
+        return describe_anew(image, frame, points, self.face_size, self.cell, self.span)
 
 
 @kernel
-def orientation_integral(image: Pyramid, frame: Placement, side: int, face_size: float) -> Floats:
-    """(side + 1, side + 1, 8) running sums of the gradients of an upright view of a face."""
-    across = frame.axis / face_size
+def orientation_integral(image: Pyramid, frame: Placement, span: float, face_size: float) -> Floats:
+    """(side + 1, side + 1, 8) running sums of the gradients of an upright view, `span` faces wide."""
+    across, side = frame.axis / face_size, round(face_size * span)
     view = warp(image, frame.centre, across, 1j * across, side + 2, side + 2)
     sums = np.empty((side + 1, side + 1, ORIENTATIONS), np.float32)
     first_x, first_y = load_half(_NEIGHBOURS, 0), load_half(_NEIGHBOURS, ORIENTATIONS)
@@ -123,6 +111,13 @@ def describe(sums: Floats, frame: Placement, face_size: float, points: Points, c
                 histogram = maximum(_box_sum(grid, row * corners + column, 1) * (1 / contrast), 0)
                 store(result, index * LENGTH + (row * CELLS + column) * ORIENTATIONS, sqrt(histogram))
     return result
+
+
+@kernel
+def describe_anew(
+    image: Pyramid, frame: Placement, points: Points, face_size: float, cell: float, span: float
+) -> Floats:
+    return describe(orientation_integral(image, frame, span, face_size), frame, face_size, points, cell)
 
 
 @helper

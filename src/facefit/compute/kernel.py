@@ -1,10 +1,13 @@
 """The one way in which a function becomes machine code, and the array types that it works on."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -23,13 +26,29 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
+# Numba watches only a kernel's own file. After an update, its cache would keep old code from the files that it calls.
+_SHARED_FOLDERS = ("compute", "geometry", "imaging", "layers", "alignment")
+_SHARED_FILES = (path for name in _SHARED_FOLDERS for path in sorted((Path(__file__).parents[1] / name).glob("*.py")))
+_SHARED_SOURCE = zlib.crc32(b"".join(map(Path.read_bytes, _SHARED_FILES)))
 
-def kernel(function: Function) -> Function:
+
+def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
+    function.__qualname__ += f"_{_SHARED_SOURCE:08x}"  # The name of its cache.
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
     except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+def thin_kernel(function: Function) -> Function:
+    """A kernel around large ones, which other kernels take in as source: each level of calls compiles all again."""
+    return kernel(function, inline="always")
+
+
+def portable(function: Function) -> Function:
+    """Leave a function as it is for Python, and let kernels call it too."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
 def helper(function: Function) -> Function:

@@ -1,25 +1,29 @@
 """Short float vectors for kernels, which LLVM maps onto whatever registers the CPU has.
 
 Loops left to the auto-vectoriser keep their sums in memory. A `Lanes` value stays in registers:
-one with AVX-512, two with AVX2, four with SSE or NEON. It supports `+`, `-` and `*` with another
-vector or a number. Offsets count elements of a C-contiguous array, and are not checked.
+one with AVX-512, two with AVX2, four with SSE or NEON. It supports `+`, `-`, `*` and `/` with
+another vector or a number. Offsets count elements of a C-contiguous array, and are not checked.
 A uint16 array stands for bfloat16, which NumPy lacks.
 """
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core import cgutils, config
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from facefit.compute.kernel import Array
 
 LANES = 16
-HAS_WIDE_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
+_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+CPU_FEATURES = {each[1:] for each in _FEATURES.split(",") if each.startswith("+")}
+"""Those that Numba compiles for."""
+HAS_WIDE_REGISTERS = "avx512f" in CPU_FEATURES
 """Whether a dozen vectors and more fit in registers at once."""
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
@@ -54,15 +58,26 @@ def aligned(array: Array) -> Array:
     return copy
 
 
+def splat(builder: Any, value: Any, count: int) -> Any:
+    empty = ir.VectorType(value.type, count)(ir.Undefined)
+    return builder.shuffle_vector(
+        builder.insert_element(empty, value, _INT(0)), empty, ir.VectorType(_INT, count)(None)
+    )
+
+
+def call(builder: Any, name: str, result: Any, *arguments: Any, fastmath: tuple[str, ...] = ()) -> Any:
+    """Call one of LLVM's own functions."""
+    shape = ir.FunctionType(result, [each.type for each in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments, fastmath=fastmath)
+
+
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, count: int) -> Any:
-    if isinstance(kind, Lanes):
-        return value
-    empty = ir.VectorType(_FLOAT, count)(ir.Undefined)
-    first = builder.insert_element(empty, context.cast(builder, value, kind, types.float32), _INT(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(_INT, count)(None))
+    return (
+        value if isinstance(kind, Lanes) else splat(builder, context.cast(builder, value, kind, types.float32), count)
+    )
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, target: Any) -> Any:
+def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, target: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [offset]), target.as_pointer())
 
@@ -70,7 +85,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, tar
 def _emit_load(array: Any, count: int) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         stored, floats = ir.VectorType(context.get_data_type(array.dtype), count), ir.VectorType(_FLOAT, count)
-        values = builder.load(_address(context, builder, array, args[0], args[1], stored), align=1)
+        values = builder.load(address(context, builder, array, args[0], args[1], stored), align=1)
         if array.dtype == types.float32:
             return values
         if array.dtype == types.uint16:
@@ -102,7 +117,7 @@ def load_several(_: Any, array: Any, offset: Any, vectors: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, values: Any) -> Any:
-    """`store(array, offset, values)` into a float32 or bfloat16 array."""
+    """`store(array, offset, values)` into a float32 or bfloat16 array; or rounded into an int16 one."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         stored = args[2]
@@ -111,9 +126,15 @@ def store(_: Any, array: Any, offset: Any, values: Any) -> Any:
             rounded = builder.add(builder.bitcast(stored, ints), ints([0x8000] * values.count))
             halves = ir.VectorType(ir.IntType(16), values.count)
             stored = builder.trunc(builder.lshr(rounded, ints([16] * values.count)), halves)
-        builder.store(stored, _address(context, builder, array, args[0], args[1], stored.type), align=1)
+        elif array.dtype == types.int16:
+            # In a float just above this, the lowest bits count whole numbers.
+            ints = builder.bitcast(
+                builder.fadd(stored, stored.type([1.5 * 2**23] * values.count)), ir.VectorType(_INT, values.count)
+            )
+            stored = builder.trunc(ints, ir.VectorType(ir.IntType(16), values.count))
+        builder.store(stored, address(context, builder, array, args[0], args[1], stored.type), align=1)
 
-    if array.layout == "C" and array.dtype in (types.float32, types.uint16):
+    if array.layout == "C" and array.dtype in (types.float32, types.uint16, types.int16):
         return types.void(array, types.intp, values), emit
     return None
 
@@ -124,44 +145,42 @@ def item(_: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         stored = context.get_data_type(array.dtype)
-        return builder.load(_address(context, builder, array, args[0], args[1], stored))
+        return builder.load(address(context, builder, array, args[0], args[1], stored))
 
     return (array.dtype(array, types.intp), emit) if array.layout == "C" else None
 
 
-def _binary(combine: Callable[[Any, Any, Any], Any]) -> Any:
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        result = left if isinstance(left, Lanes) else right
+def _binary(function: Any, combine: Callable[[Any, Any, Any], Any]) -> None:
+    """Teach a function to work lane by lane. Numba's `overload` would compile it for each mix of types."""
 
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            pairs = zip(args, signature.args, strict=True)
-            return combine(builder, *(_as_vector(context, builder, *pair, result.count) for pair in pairs))
+    @type_callable(function)
+    def typer(_: Any) -> Any:
+        return lambda left, right: next((each for each in (left, right) if isinstance(each, Lanes)), None)
 
-        return result(left, right), emit
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = zip(args, signature.args, strict=True)
+        return combine(builder, *(_as_vector(context, builder, *pair, signature.return_type.count) for pair in pairs))
 
-    return intrinsic(apply)
-
-
-# Both give their second argument where the first is NaN, so clamping makes any value safe to index with.
-maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+    for kinds in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes), (Lanes, types.Boolean)):
+        lower_builtin(function, *kinds)(emit)
 
 
-def _define_operator(instruction: str, *operators: Any) -> None:
-    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSABLE))
-
-    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba wants both signatures identical.
-        if isinstance(left, Lanes) or isinstance(right, Lanes):
-            return lambda left, right: apply(left, right)
-        return None
-
-    for each in operators:
-        overload(each)(choose)
+def maximum(left: Any, right: Any) -> Any:
+    """Like `minimum`, it gives `right` where `left` is NaN, so clamping makes any value safe to index with."""
+    raise TypeError("only kernels can call this")
 
 
-_define_operator("fadd", operator.add, operator.iadd)
-_define_operator("fsub", operator.sub, operator.isub)
-_define_operator("fmul", operator.mul, operator.imul)
+def minimum(left: Any, right: Any) -> Any:
+    raise TypeError("only kernels can call this")
+
+
+_binary(maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+_binary(minimum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+for _function in (operator.add, operator.iadd):
+    _binary(_function, partial(ir.IRBuilder.fadd, flags=_FUSABLE))
+_binary(operator.sub, partial(ir.IRBuilder.fsub, flags=_FUSABLE))
+_binary(operator.mul, partial(ir.IRBuilder.fmul, flags=_FUSABLE))
+_binary(operator.truediv, ir.IRBuilder.fdiv)
 
 
 @intrinsic
@@ -169,11 +188,30 @@ def sqrt(_: Any, values: Any) -> Any:
     """`sqrt(values)`, lane by lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        shape = ir.FunctionType(args[0].type, [args[0].type])
-        name = f"llvm.sqrt.v{values.count}f32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), args)
+        return call(builder, f"llvm.sqrt.v{values.count}f32", args[0].type, args[0])
 
     return values(values), emit
+
+
+@intrinsic
+def total(_: Any, values: Any) -> Any:
+    """`total(values)`: the sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = f"llvm.vector.reduce.fadd.v{values.count}f32"
+        return call(builder, name, _FLOAT, _FLOAT(0), args[0], fastmath=("reassoc", "nsz"))
+
+    return types.float32(values), emit
+
+
+@intrinsic
+def largest(_: Any, values: Any) -> Any:
+    """`largest(values)` of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return call(builder, f"llvm.vector.reduce.fmax.v{values.count}f32", _FLOAT, args[0], fastmath=("nnan",))
+
+    return types.float32(values), emit
 
 
 @intrinsic
@@ -201,7 +239,7 @@ def interpolate(_: Any, pixels: Any, start: Any, width: Any, xs: Any, ys: Any) -
             pairs = ir.VectorType(pair, xs.count)(None)
             for lane in map(_INT, range(xs.count)):
                 offset = builder.add(origin, builder.zext(builder.extract_element(offsets, lane), origin.type))
-                value = builder.load(_address(context, builder, pixels, args[0], offset, pair), align=1)
+                value = builder.load(address(context, builder, pixels, args[0], offset, pair), align=1)
                 pairs = builder.insert_element(pairs, value, lane)
             both = builder.zext(pairs, ints)
             left, right = builder.and_(both, ints([255] * xs.count)), builder.lshr(both, ints([8] * xs.count))

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from facefit.compute.kernel import Array, Doubles, Floats, kernel
+from facefit.compute.lanes import LANES
 from facefit.geometry.placement import Placement, Points
-from facefit.imaging.pyramid import Pyramid, standardize, warp
+from facefit.imaging.pyramid import Pyramid, standardize, warp, warp_into
 from facefit.layers.network import Network
 
 SMALLEST_PROPOSAL = 18
@@ -51,6 +52,9 @@ class Candidates(NamedTuple):
         return ranked.take(_mark_distinct(ranked.centres, np.abs(ranked.axes), separation))
 
 
+_NONE = Candidates(np.empty(0, np.complex128), np.empty(0, np.complex128), np.empty(0))
+
+
 def _joined(parts: Sequence[tuple[Array, Array, Array]]) -> Candidates:
     return Candidates._make(map(np.concatenate, zip(*parts, strict=True)))
 
@@ -69,11 +73,12 @@ def _mark_distinct(centres: Points, sizes: Doubles, separation: float) -> Array:
     return kept
 
 
+@kernel
 def proposal_input(view: Floats) -> Floats:
     """Scale 0..255 pixels in place. The root evens out contrast between shadow and light."""
-    np.sqrt(view, out=view)
-    view -= 10
-    view *= 0.3
+    pixels = view.reshape(view.size)
+    for index in range(len(pixels)):
+        pixels[index] = (np.sqrt(pixels[index]) - np.float32(10)) * np.float32(0.3)
     return view
 
 
@@ -114,26 +119,39 @@ def propose(
         outputs = network(proposal_input(view)[None, :, :, None])
         corner = centre - step * complex(columns, rows) / 2
         for output, stride, size in zip(outputs, PROPOSAL_STRIDES, PROPOSAL_SIZES, strict=True):
-            found.append(_read_cells(output[0], corner, step * stride, step * size, least_logit))
-    return _joined(found).distinct(least_logit, 0.3)
+            if len(cells := _read_cells(output[0], corner, step * stride, step * size, least_logit)):
+                found.append(cells)
+    if not found:
+        return _NONE
+    centres, axes, logits = np.concatenate(found).T
+    return Candidates(centres, axes, logits.real).distinct(least_logit, 0.3)
 
 
 @kernel
-def _read_cells(
-    output: Floats, corner: complex, stride: float, size: float, least_logit: float
-) -> tuple[Points, Points, Doubles]:
-    """Each cell holds a logit, the offset to the face's centre, and its log size."""
+def _read_cells(output: Floats, corner: complex, stride: float, size: float, least_logit: float) -> Points:
+    """A centre, axis and logit for each likely cell, which holds a logit, the offset to the face, and its log size."""
     rows, columns = output.shape[:2]
-    centres, axes = np.empty(rows * columns, np.complex128), np.empty(rows * columns, np.complex128)
-    logits, count = np.empty(rows * columns), 0
+    found, count = np.empty((rows * columns, 3), np.complex128), 0
     for row in range(rows):
         for column in range(columns):
-            cell = output[row, column]
-            if cell[0] > least_logit:
-                centres[count] = corner + stride * complex(column + 0.5, row + 0.5) + size * complex(cell[1], cell[2])
-                axes[count], logits[count] = size * np.exp(cell[3]), cell[0]
+            logit = output[row, column, 0]
+            if logit > least_logit:
+                offset = size * complex(output[row, column, 1], output[row, column, 2])
+                found[count, 0] = corner + stride * complex(column + 0.5, row + 0.5) + offset
+                found[count, 1], found[count, 2] = size * np.exp(output[row, column, 3]), logit
                 count += 1
-    return centres[:count], axes[:count], logits[:count]
+    return found[:count]
+
+
+@kernel
+def _views(image: Pyramid, centres: Points, axes: Points, mirrored: bool) -> Floats:
+    area = VIEW * VIEW
+    views = np.empty(len(centres) * area + LANES, np.float32)
+    for index in range(len(centres)):
+        step = axes[index] * (1 / VIEW_FACE)
+        warp_into(views, index * area, image, centres[index], -step if mirrored else step, 1j * step, VIEW, VIEW)
+        standardize(views[index * area : (index + 1) * area].reshape(VIEW, VIEW))
+    return views[:-LANES].reshape(len(centres), VIEW, VIEW, 1)
 
 
 def refine(network: Network, image: Pyramid, candidates: Candidates, mirrored: bool = False) -> Candidates:
@@ -141,10 +159,8 @@ def refine(network: Network, image: Pyramid, candidates: Candidates, mirrored: b
     answers = np.empty((len(candidates.centres), 6))
     for first in range(0, len(answers), _BATCH):
         batch = candidates.take(slice(first, first + _BATCH))
-        placements = map(Placement, batch.centres.tolist(), batch.axes.tolist())
-        views = np.array([standardize(image.view(placement, VIEW, VIEW_FACE)) for placement in placements])
-        views = np.ascontiguousarray(views[..., ::-1]) if mirrored else views
-        answers[first : first + _BATCH] = network(views[..., None])[0][:, 0, 0, :6]
+        views = _views(image, batch.centres, batch.axes, mirrored)
+        answers[first : first + _BATCH] = network(views)[0][:, 0, 0, :6]
     logits, right, down, log_size, cosine, sine = answers.T
     if mirrored:
         right, sine = -right, -sine
@@ -172,6 +188,8 @@ class Detector:
         if not len(candidates.centres):
             return []
         first_look = refine(self.refiner, image, candidates).distinct(_SECOND_LOOK_LOGIT, 0.3)
+        if not len(first_look.centres):
+            return []
         second_look = refine(self.refiner, image, first_look, mirrored=True)
         # A false find seldom survives being centred, turned upright and mirrored.
         logits = (first_look.logits + second_look.logits) / 2

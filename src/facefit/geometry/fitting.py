@@ -6,9 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facefit.compute.kernel import Doubles, Floats, helper, kernel
+from facefit.compute.kernel import Doubles, Floats, helper, kernel, thin_kernel
+from facefit.compute.lanes import LANES, load, store
 from facefit.geometry import morphable
-from facefit.geometry.morphable import RIGID, SCALE_X, SCALE_Y, TURN, MorphableModel, project
+from facefit.geometry.morphable import (
+    LANDMARKS,
+    RIGID,
+    SCALE_X,
+    SCALE_Y,
+    TURN,
+    WIDTH,
+    MorphableModel,
+    product,
+    project,
+)
 from facefit.geometry.placement import Points, align, as_xy
 
 LABEL_NOISE = np.array([3.8] * 17 + [2.3] * 10 + [1.5] * 9 + [1.0] * 12 + [1.2] * 20)
@@ -17,6 +28,8 @@ LARGEST_MISFIT = 2.6
 """Beyond this `misfit`, labels are wrong or the face is one that the model cannot take."""
 ASPECT_SPREAD = 0.005
 """Of the log ratio of the two scales. Left free, it would stand in for both turn and nod."""
+
+_SETTLED_STEP, _TRUSTED_STEP = 0.002, 0.4  # In radians or log scales. Beyond the second, the linearisation fails.
 
 
 class ShapePrior(NamedTuple):
@@ -46,26 +59,37 @@ def refit(
 
 def fit_parameters(model: MorphableModel, points: Points) -> Doubles:
     """The likeliest weak-perspective parameters for 68 landmarks, of which some may be NaN."""
-    starts = np.zeros((3, model.parameter_count))
-    starts[:, TURN] = -0.8, 0, 0.8
-    fits = [morphable.placed(start, align(model.project(start), points)) for start in starts]
-    nearest = min(fits, key=lambda start: _misfit(model.table, start, points))
-    return refit(model, nearest, points, steps=8)
+    return refit(model, _roughly(model.table, points), points, steps=8)
+
+
+@kernel
+def _roughly(table: Floats, points: Points) -> Doubles:
+    """The mean head, laid on the points at the best of three turns."""
+    best, least = np.zeros(RIGID + table.shape[1] - 1), np.inf
+    for turn in (0.0, -0.8, 0.8):
+        start = np.zeros(len(best))
+        start[TURN] = turn
+        start = morphable.placed(start, align(project(table, start, 0.0, False)[0], points))
+        gap = strain(table, start, points) * morphable.scale_of(start)
+        if gap < least:
+            best, least = start, gap
+    return best
 
 
 def misfit(model: MorphableModel, parameters: Doubles, points: Points) -> float:
     """The root mean square gap between points and projection, in units of the expected label noise."""
-    return _misfit(model.table, parameters, points) / morphable.scale_of(parameters)
+    return strain(model.table, parameters, points)
 
 
-@kernel
-def _misfit(table: Floats, parameters: Doubles, points: Points) -> float:
-    projected, squares, known = project(table, parameters, 0.0)[0], 1e-9, 0
-    for index in range(len(points)):
+@thin_kernel
+def strain(table: Floats, parameters: Doubles, points: Points) -> float:
+    """`misfit`, for kernels."""
+    projected, squares, known = project(table, parameters, 0.0, False)[0], 1e-9, 0
+    for index in range(LANDMARKS):
         gap = points[index] - projected[index]
         if gap == gap:
             squares, known = squares + (gap.real**2 + gap.imag**2) / LABEL_NOISE[index] ** 2, known + 1
-    return math.sqrt(squares / known)
+    return math.sqrt(squares / known) / morphable.scale_of(parameters)
 
 
 @kernel
@@ -78,68 +102,63 @@ def _gauss_newton(
     focal: float,
     steps: int,
 ) -> Doubles:
-    parameters, size, count = start.copy(), len(start), len(points)
-    normal, gradient = np.empty((size, size)), np.empty(size)
-    weights, gaps = np.empty(2 * count, np.float32), np.empty(2 * count, np.float32)
-    weighted = np.empty(2 * count, np.float32)
+    parameters, size = start.copy(), len(start)
+    system = np.zeros((size, (size // LANES + 1) * LANES), np.float32)  # The normal matrix, and then the gradient.
+    weights, gaps = np.zeros(WIDTH, np.float32), np.zeros((2, WIDTH), np.float32)
+    weighted = np.empty((2, WIDTH), np.float32)
     for _ in range(steps):
-        scale = math.exp((parameters[SCALE_X] + parameters[SCALE_Y]) / 2)
-        projected, jacobian = project(table, parameters, scale / focal)
-        rates = jacobian.reshape(size, 2 * count)
-        for index in range(count):
+        scale = morphable.scale_of(parameters)
+        projected, rates = project(table, parameters, scale / focal, True)
+        for index in range(LANDMARKS):
             gap = points[index] - projected[index]
             is_known = gap == gap
-            gaps[index], gaps[count + index] = (gap.real, gap.imag) if is_known else (0.0, 0.0)
-            weights[index] = weights[count + index] = is_known / (scale * LABEL_NOISE[index]) ** 2
+            gaps[0, index], gaps[1, index] = (gap.real, gap.imag) if is_known else (0.0, 0.0)
+            weights[index] = is_known / (scale * LABEL_NOISE[index]) ** 2
         for row in range(size):
-            for at in range(2 * count):
-                weighted[at] = weights[at] * rates[row, at]
-            gradient[row] = dot(weighted, gaps)
-            for column in range(row + 1):
-                normal[row, column] = dot(weighted, rates[column])
-            normal[row, row] *= 1.0001  # Keeps a degenerate shape solvable.
+            for at in range(0, 2 * WIDTH, LANES):
+                store(weighted, at, load(weights, at % WIDTH) * load(rates, 2 * row * WIDTH + at))
+            for column in range(row, size):
+                system[row, column] = product(weighted, 0, rates, column)
+            system[row, size] = product(weighted, 0, gaps, 0)
+            system[row, row] *= 1.0001  # Keeps a degenerate shape solvable.
         for row in range(RIGID, size):
-            normal[row, row] += prior_precision[row - RIGID]
-            gradient[row] -= prior_precision[row - RIGID] * (parameters[row] - prior_mean[row - RIGID])
+            system[row, row] += prior_precision[row - RIGID]
+            system[row, size] -= prior_precision[row - RIGID] * (parameters[row] - prior_mean[row - RIGID])
         stiffness, aspect = ASPECT_SPREAD**-2, parameters[SCALE_X] - parameters[SCALE_Y]
-        normal[SCALE_X, SCALE_X] += stiffness
-        normal[SCALE_Y, SCALE_Y] += stiffness
-        normal[SCALE_Y, SCALE_X] -= stiffness
-        gradient[SCALE_X] -= stiffness * aspect
-        gradient[SCALE_Y] += stiffness * aspect
-        _solve(normal, gradient)
-        longest = 0.4  # Beyond this many radians or log scales the linearisation is not trusted.
+        system[SCALE_X, SCALE_X] += stiffness
+        system[SCALE_Y, SCALE_Y] += stiffness
+        system[SCALE_X, SCALE_Y] -= stiffness
+        system[SCALE_X, size] -= stiffness * aspect
+        system[SCALE_Y, size] += stiffness * aspect
+        step, longest = _solve(system), 0.0
         for row in range(morphable.SHIFT_X):
-            longest = max(longest, abs(gradient[row]))
+            longest = max(longest, abs(step[row]))
         for row in range(size):
-            parameters[row] += gradient[row] * (0.4 / longest)
+            parameters[row] += step[row] * (_TRUSTED_STEP / max(longest, _TRUSTED_STEP))
+        if longest < _SETTLED_STEP:
+            break
     return parameters
 
 
 @helper
-def dot(left: Floats, right: Floats) -> float:
-    total = np.float32(0)
-    for index in range(len(left)):
-        total += left[index] * right[index]
-    return float(total)
-
-
-@helper
-def _solve(lower: Doubles, values: Doubles) -> None:
-    """Solve a positive definite system in place by Cholesky's method, from its lower triangle."""
-    for row in range(len(values)):
-        for column in range(row + 1):
-            rest = lower[row, column]
-            for inner in range(column):
-                rest -= lower[row, inner] * lower[column, inner]
-            lower[row, column] = rest / lower[column, column] if column < row else math.sqrt(max(rest, 1e-12))
-        for column in range(row):
-            values[row] -= lower[row, column] * values[column]
-        values[row] /= lower[row, row]
-    for row in range(len(values) - 1, -1, -1):
-        values[row] /= lower[row, row]
-        for column in range(row):
-            values[column] -= lower[row, column] * values[row]
+def _solve(system: Floats) -> Floats:
+    """Gaussian elimination on the upper triangle of a positive definite matrix, with the values as one more column."""
+    size, width = system.shape
+    for pivot in range(size):
+        system[pivot, pivot] = max(system[pivot, pivot], 1e-12)
+        inverse = np.float32(1) / system[pivot, pivot]
+        for row in range(pivot + 1, size):
+            factor = system[pivot, row] * inverse
+            for at in range(row // LANES * LANES, width, LANES):
+                store(
+                    system, row * width + at, load(system, row * width + at) - load(system, pivot * width + at) * factor
+                )
+    solution = np.empty(size, np.float32)
+    for row in range(size - 1, -1, -1):
+        solution[row] = system[row, size] / system[row, row]
+        for above in range(row):
+            system[above, size] -= system[above, row] * solution[row]
+    return solution
 
 
 def adapt_to_labels(model: MorphableModel, shapes: Points, mirror: tuple[int, ...]) -> MorphableModel:
@@ -147,9 +166,8 @@ def adapt_to_labels(model: MorphableModel, shapes: Points, mirror: tuple[int, ..
 
     The moves are in the face's plane: depth stays the 3D scans', which photos could only guess at.
     """
-    count = model.landmark_count
     for _ in range(3):
-        normal, pull = np.tile(20 * np.eye(2), (count, 1, 1)), np.zeros((count, 2))
+        normal, pull = np.tile(20 * np.eye(2), (LANDMARKS, 1, 1)), np.zeros((LANDMARKS, 2))
         for points in shapes:
             parameters = fit_parameters(model, points)
             if not misfit(model, parameters, points) < LARGEST_MISFIT:

@@ -3,16 +3,24 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from facefit.compute.kernel import Array, Doubles, Floats, kernel
+from facefit.compute.kernel import Array, Doubles, Floats, helper, kernel, portable
+from facefit.compute.lanes import LANES, aligned, load, maximum, padded, store, total
 from facefit.geometry.placement import Placement, Points
 from facefit.geometry.rotations import head_rotation
 
 # A face's parameters p, in order: the logs of two scales in pixels per millimetre, three angles in
 # radians as for `head_rotation`, a translation in pixels, and deformations in standard deviations.
 SCALE_X, SCALE_Y, NOD, TURN, TILT, SHIFT_X, SHIFT_Y, RIGID = range(8)
+
+LANDMARKS = 68
+WIDTH = padded(LANDMARKS)
+"""Kernels keep a number for each landmark in a row this long, which ends in zeros."""
+_MOVE = 2 * WIDTH
+_ONES = (np.arange(WIDTH) < LANDMARKS).astype(np.float32)
 
 FULL_TURN = math.pi / 2
 """The outline is tabulated at even steps from this turn one way to this turn the other."""
@@ -33,14 +41,11 @@ class MorphableModel:
 
     def __post_init__(self) -> None:
         fits = self.mean.shape[1:] == (3,) and self.basis.shape[1:] == self.mean.shape
-        if not (fits and self.outline.shape == self.exposure.shape and len(self.outline) >= 2):
+        fits &= self.outline.shape == self.exposure.shape and self.outline.shape[1:] == (LANDMARKS,)
+        if not (fits and len(self.outline) >= 2):
             raise ValueError("the 3D model's arrays do not match")
         if not 0 <= self.outline.min() <= self.outline.max() < len(self.mean):
             raise ValueError("the 3D model's outline names vertices that it lacks")
-
-    @property
-    def landmark_count(self) -> int:
-        return int(self.outline.shape[1])
 
     @property
     def parameter_count(self) -> int:
@@ -48,9 +53,10 @@ class MorphableModel:
 
     @cached_property
     def table(self) -> Floats:
-        """(turns, 1 + components, 3, landmarks): mean and basis at each turn, as `project` reads them."""
+        """(turns, 1 + components, 3, WIDTH): mean and basis at each turn, as `project` reads them."""
         stacked = np.concatenate([self.mean[None], self.basis])
-        return np.ascontiguousarray(stacked[:, self.outline].transpose(1, 0, 3, 2), np.float32)
+        table = stacked[:, self.outline].transpose(1, 0, 3, 2).astype(np.float32)
+        return aligned(np.pad(table, [(0, 0), (0, 0), (0, 0), (0, WIDTH - LANDMARKS)]))
 
     @cached_property
     def _flat_basis(self) -> Floats:
@@ -77,13 +83,15 @@ class MorphableModel:
 
     def project(self, parameters: Doubles) -> Points:
         """g(p): the landmarks under weak perspective."""
-        return project(self.table, parameters, 0.0)[0]
+        return project(self.table, parameters, 0.0, False)[0]
 
 
+@portable
 def rotation_of(parameters: Doubles) -> Doubles:
     return head_rotation(parameters[NOD], parameters[TURN], parameters[TILT])
 
 
+@portable
 def scale_of(parameters: Doubles) -> float:
     """Pixels per millimetre."""
     return math.exp((parameters[SCALE_X] + parameters[SCALE_Y]) / 2)
@@ -111,7 +119,7 @@ def mirrored(parameters: Doubles, flip: Doubles) -> Doubles:
     return np.asarray(parameters * np.concatenate([[1, 1, 1, -1, -1, -1, 1], flip]))
 
 
-@kernel
+@portable
 def between_turns(knots: int, turn: float) -> tuple[int, float]:
     """The table row before `turn`, and how far `turn` is towards the next."""
     position = (turn + FULL_TURN) / (2 * FULL_TURN) * (knots - 1)
@@ -120,55 +128,79 @@ def between_turns(knots: int, turn: float) -> tuple[int, float]:
     return knot, position - knot
 
 
+@helper
+def deformed(table: Floats, parameters: Doubles, lane: int) -> Any:
+    """x, y and z in the head's own axes of 16 landmarks from `lane` on; then their rates as the outline slides."""
+    knots, size = len(table), table.shape[1] * 3 * WIDTH
+    knot, share = between_turns(knots, parameters[TURN])
+    x = y = z = next_x = next_y = next_z = load(table, 0) * 0
+    for term in range(table.shape[1]):
+        at, weight = knot * size + term * 3 * WIDTH + lane, parameters[RIGID + term - 1] if term else 1.0
+        x, next_x = x + load(table, at) * weight, next_x + load(table, at + size) * weight
+        y, next_y = y + load(table, at + WIDTH) * weight, next_y + load(table, at + size + WIDTH) * weight
+        z, next_z = z + load(table, at + 2 * WIDTH) * weight, next_z + load(table, at + size + 2 * WIDTH) * weight
+    dx, dy, dz = next_x - x, next_y - y, next_z - z
+    rate = (knots - 1) / (2 * FULL_TURN) if abs(parameters[TURN]) < FULL_TURN else 0.0
+    return (x + dx * share, y + dy * share, z + dz * share), (dx * rate, dy * rate, dz * rate)
+
+
+@helper
+def along(vectors: Any, direction: Any) -> Any:
+    """The dot product of two triples."""
+    return vectors[0] * direction[0] + vectors[1] * direction[1] + vectors[2] * direction[2]
+
+
 @kernel
-def project(table: Floats, parameters: Doubles, nearness: float) -> tuple[Points, Floats]:
-    """The projected landmarks, and their (parameters, 2, landmarks) Jacobian.
+def project(table: Floats, parameters: Doubles, nearness: float, with_rates: bool) -> tuple[Points, Floats]:
+    """The projected landmarks, and a (parameters, 2, WIDTH) array that holds their Jacobian if it is asked for.
 
     `nearness` is one over the distance to the head in millimetres: 0 gives weak perspective.
     """
-    knots, terms, _, count = table.shape
-    knot, share = between_turns(knots, parameters[TURN])
-    slide_rate = (knots - 1) / (2 * FULL_TURN) if abs(parameters[TURN]) < FULL_TURN else 0.0
-    before, after = table[knot].reshape(terms, 3 * count), table[knot + 1].reshape(terms, 3 * count)
-    basis = np.empty((terms, 3 * count), np.float32)
-    shape, slide = np.zeros(3 * count, np.float32), np.zeros(3 * count, np.float32)
-    for term in range(terms):
-        weight = np.float32(parameters[RIGID + term - 1] if term else 1.0)
-        for at in range(3 * count):
-            change = after[term, at] - before[term, at]
-            basis[term, at] = before[term, at] + np.float32(share) * change
-            shape[at] += weight * basis[term, at]
-            slide[at] += weight * change
-
-    rotation = head_rotation(parameters[NOD], parameters[TURN], 0.0)
+    terms, (knot, share) = table.shape[1], between_turns(len(table), parameters[TURN])
+    turn, size = head_rotation(parameters[NOD], parameters[TURN], 0.0), terms * 3 * WIDTH
     tilt = complex(math.cos(parameters[TILT]), math.sin(parameters[TILT]))
     across, down = tilt * math.exp(parameters[SCALE_X]), 1j * tilt * math.exp(parameters[SCALE_Y])
-    points = np.empty(count, np.complex128)
-    jacobian = np.empty((RIGID + terms - 1, 2, count), np.float32)
-    pull = np.empty((2, 3, count), np.float32)  # How each point follows a move in the head's own axes.
-    for index in range(count):
-        sx, sy, sz = shape[index], shape[count + index], shape[2 * count + index]
-        x = rotation[0, 0] * sx + rotation[0, 1] * sy + rotation[0, 2] * sz
-        y = rotation[1, 0] * sx + rotation[1, 1] * sy + rotation[1, 2] * sz
-        z = rotation[2, 0] * sx + rotation[2, 1] * sy + rotation[2, 2] * sz
-        shrink = 1 / max(1 + nearness * z, 0.1)
-        by_x, by_y = across * shrink, down * shrink
-        offset = by_x * x + by_y * y
-        by_z = offset * (-nearness * shrink)
-        points[index] = offset + complex(parameters[SHIFT_X], parameters[SHIFT_Y])
-        by_turn = 0j
-        for axis, swing in enumerate((sz, np.float32(0), -sx)):
-            follows = by_x * rotation[0, axis] + by_y * rotation[1, axis] + by_z * rotation[2, axis]
-            pull[0, axis, index], pull[1, axis, index] = follows.real, follows.imag
-            by_turn += follows * (swing + slide_rate * slide[axis * count + index])
-        for row, rate in enumerate((by_x * x, by_y * y, by_y * z - by_z * y, by_turn, 1j * offset, 1 + 0j, 1j)):
-            jacobian[row, 0, index], jacobian[row, 1, index] = rate.real, rate.imag
-    for term in range(1, terms):
+    offsets, rates = np.empty((2, WIDTH), np.float32), np.empty((RIGID + terms - 1, 2, WIDTH), np.float32)
+    for lane in range(0, WIDTH, LANES):
+        head, slide = deformed(table, parameters, lane)
+        x, y, z = along(head, turn[0]), along(head, turn[1]), along(head, turn[2])
+        shrink = 1 / maximum(1 + z * nearness, 0.1)
         for side in range(2):
-            for index in range(count):
-                jacobian[RIGID + term - 1, side, index] = (
-                    pull[side, 0, index] * basis[term, index]
-                    + pull[side, 1, index] * basis[term, count + index]
-                    + pull[side, 2, index] * basis[term, 2 * count + index]
-                )
-    return points, jacobian
+            by_x, by_y = shrink * (across.imag if side else across.real), shrink * (down.imag if side else down.real)
+            offset, own = by_x * x + by_y * y, side * WIDTH + lane
+            store(offsets, own, offset)
+            if not with_rates:
+                continue
+            by = by_x, by_y, offset * shrink * -nearness
+            # How each point follows a move along each of the head's own axes.
+            follows = along(by, turn[:, 0]), along(by, turn[:, 1]), along(by, turn[:, 2])
+            store(rates, SCALE_X * _MOVE + own, by_x * x)
+            store(rates, SCALE_Y * _MOVE + own, by_y * y)
+            store(rates, NOD * _MOVE + own, by_y * z - by[2] * y)
+            store(rates, TURN * _MOVE + own, along(follows, (slide[0] + head[2], slide[1], slide[2] - head[0])))
+            store(rates, TILT * _MOVE + (1 - side) * WIDTH + lane, offset * (1 - 2 * side))
+            store(rates, SHIFT_X * _MOVE + own, load(_ONES, lane) * (1 - side))
+            store(rates, SHIFT_Y * _MOVE + own, load(_ONES, lane) * side)
+            for term in range(1, terms):
+                at = knot * size + term * 3 * WIDTH + lane
+                before, after = along(follows, _triple(table, at)), along(follows, _triple(table, at + size))
+                store(rates, (RIGID + term - 1) * _MOVE + own, before + (after - before) * share)
+    points = np.empty(LANDMARKS, np.complex128)
+    for index in range(LANDMARKS):
+        points[index] = complex(parameters[SHIFT_X] + offsets[0, index], parameters[SHIFT_Y] + offsets[1, index])
+    return points, rates
+
+
+@helper
+def _triple(table: Floats, at: int) -> Any:
+    return load(table, at), load(table, at + WIDTH), load(table, at + 2 * WIDTH)
+
+
+@helper
+def product(one: Floats, index: int, other: Floats, other_index: int) -> float:
+    """The dot product of two (2, WIDTH) moves of the landmarks, each one of an array of them."""
+    even = odd = load(_ONES, 0) * 0
+    for at in range(0, WIDTH, LANES):
+        even += load(one, index * _MOVE + at) * load(other, other_index * _MOVE + at)
+        odd += load(one, index * _MOVE + WIDTH + at) * load(other, other_index * _MOVE + WIDTH + at)
+    return total(even + odd)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from facefit.compute.kernel import Doubles, kernel
+from facefit.compute.kernel import Doubles, helper, kernel
 
 Points = NDArray[np.complex128]
 
@@ -69,6 +69,15 @@ class Placement(NamedTuple):
         return Placement(complex(self.centre + self.axis * shift), complex(self.axis * stretch))
 
 
+@helper
+def carried(points: Points, placement: Placement) -> Points:
+    """`Placement.to_image`, for kernels."""
+    result = np.empty_like(points)
+    for index in range(len(points)):
+        result[index] = placement.centre + placement.axis * points[index]
+    return result
+
+
 @kernel
 def align(reference: Points, points: Points) -> Placement:
     """The placement that lays a reference shape over `points`, passing over any that are NaN.
@@ -91,3 +100,12 @@ def align(reference: Points, points: Points) -> Placement:
         spread += target.real**2 + target.imag**2
     axis = product * (np.sqrt(spread / reference_spread) / abs(product))
     return Placement(centre - axis * reference_centre, axis)
+
+
+@kernel
+def mean_distance(points: Points, others: Points) -> float:
+    result = 0.0
+    for index in range(len(points)):
+        gap = points[index] - others[index]
+        result += np.sqrt(gap.real**2 + gap.imag**2)
+    return result / len(points)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from facefit.compute.kernel import Doubles, kernel
+from facefit.compute.kernel import Doubles, helper, kernel, portable
 
 
 @kernel
@@ -33,20 +33,33 @@ def rotation_from_angles(pitch: float, yaw: float, roll: float) -> Doubles:
     return about_x @ about_y @ np.array([[cos_z, -sin_z, 0], [sin_z, cos_z, 0], [0, 0, 1]])
 
 
+@portable
 def angles_from_rotation(rotation: Doubles) -> tuple[float, float, float]:
     """Pitch, yaw and roll in degrees.
 
     Two sets of angles give each rotation. This is the one with pitch within 90 degrees, so yaw runs
     on smoothly past full profile.
     """
-    (xx, xy, xz), (_, _, yz), (_, _, zz) = rotation.tolist()
+    xx, xy, xz, yz, zz = rotation[0, 0], rotation[0, 1], rotation[0, 2], rotation[1, 2], rotation[2, 2]
     sign = math.copysign(1, zz)
     pitch, roll = math.atan2(sign * yz, sign * zz), math.atan2(-sign * xy, sign * xx)
     return math.degrees(pitch), math.degrees(math.atan2(xz, sign * math.hypot(yz, zz))), math.degrees(roll)
 
 
+@portable
 def rotation_towards(x: float, y: float) -> Doubles:
     """The least rotation that takes the optical axis to the ray through (x, y, 1)."""
-    z = 1 / math.hypot(x, y, 1)
+    z = 1 / math.sqrt(x * x + y * y + 1)
     x, y, bend = x * z, y * z, 1 / (1 + z)
-    return np.array([[1 - bend * x * x, -bend * x * y, x], [-bend * x * y, 1 - bend * y * y, y], [-x, -y, z]])
+    return np.array(((1 - bend * x * x, -bend * x * y, x), (-bend * x * y, 1 - bend * y * y, y), (-x, -y, z)))
+
+
+@helper
+def composed(outer: Doubles, inner: Doubles) -> Doubles:
+    """outer @ inner, for kernels, which would otherwise load a BLAS library for it."""
+    result = np.zeros((3, 3))
+    for row in range(3):
+        for column in range(3):
+            for between in range(3):
+                result[row, column] += outer[row, between] * inner[between, column]
+    return result

@@ -8,7 +8,7 @@ import numpy as np
 from facefit.compute.kernel import Array, Doubles, Floats, kernel
 from facefit.geometry.fitting import fit_parameters
 from facefit.geometry.morphable import RIGID, SCALE_X, SCALE_Y, MorphableModel, placed, project
-from facefit.geometry.placement import Placement, Points, align, as_xy
+from facefit.geometry.placement import Placement, Points, align, as_xy, carried
 from facefit.geometry.schemes import IBUG_68, Scheme
 
 _KEPT_DEFORMATION, _KEPT_DETAIL = 0.7, 0.5  # Detail is what the 3D model cannot express.
@@ -30,8 +30,7 @@ class ShapeModel:
 
     def __post_init__(self) -> None:
         fits = self.mean_points.shape == (self.scheme.points,) and self.mean_points.dtype == np.complex128
-        if self.face_model:
-            fits &= self.face_model.landmark_count == len(self.scheme.ibug68)
+        fits &= not self.face_model or bool(self.scheme.ibug68)
         if self.is_coupled:
             size = self.face_model.parameter_count if self.face_model and self.scheme.is_ibug else 0
             fits &= self.mean_parameters.shape == (size,)
@@ -70,8 +69,7 @@ class ShapeModel:
         return Placement.around(points, float(np.angle(self.frame_of(points).axis)))
 
     def mean_face(self, frame: Placement) -> tuple[Points, Doubles]:
-        parameters = placed(self.mean_parameters, frame) if self.is_coupled else self.mean_parameters
-        return frame.to_image(self.mean_points), parameters
+        return _laid(self.mean_points, self.mean_parameters, frame)
 
     def parameters_for(self, points: Points, known: Doubles | None) -> Doubles:
         """The parameters that the model's regressors work with: those known, or else fitted."""
@@ -101,12 +99,17 @@ class ShapeModel:
 
 
 @kernel
+def _laid(points: Points, parameters: Doubles, frame: Placement) -> tuple[Points, Doubles]:
+    return carried(points, frame), placed(parameters, frame) if len(parameters) else parameters
+
+
+@kernel
 def _relaxed(table: Floats, points: Points, parameters: Doubles) -> tuple[Points, Doubles]:
     plainer = parameters.copy()
     plainer[SCALE_X] = plainer[SCALE_Y] = (parameters[SCALE_X] + parameters[SCALE_Y]) / 2
     for index in range(RIGID, len(plainer)):
         plainer[index] *= _KEPT_DEFORMATION
-    before, after = project(table, parameters, 0.0)[0], project(table, plainer, 0.0)[0]
+    before, after = project(table, parameters, 0.0, False)[0], project(table, plainer, 0.0, False)[0]
     for index in range(len(points)):
         after[index] += _KEPT_DETAIL * (points[index] - before[index])
     return after, plainer

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from facefit.compute.kernel import Bytes, Floats, helper, kernel
+from facefit.compute.kernel import Bytes, Floats, helper, kernel, routine
 from facefit.compute.lanes import LANES, interpolate, item, load, maximum, minimum, store
 from facefit.geometry.placement import Placement, Points
 
@@ -81,18 +81,26 @@ def warp(image: Pyramid, centre: complex, across: complex, down: complex, rows: 
 
     `across` and `down` are the steps in the image, as x + iy, for one output column and one row.
     """
-    start, height, width, shrink = _level_for(image, abs(across))
+    result = np.empty(rows * columns + LANES, np.float32)
+    warp_into(result, 0, image, centre, across, down, rows, columns)
+    return result[: rows * columns].reshape(rows, columns)
+
+
+@routine
+def warp_into(
+    result: Floats, at: int, image: Pyramid, centre: complex, across: complex, down: complex, rows: int, columns: int
+) -> None:
+    """The same, into a flat array from `at` on. A row's last vector spills over, so one more must fit."""
+    start, height, width, shrink = _level_for(image, np.sqrt(across.real**2 + across.imag**2))
     across, down = across * shrink, down * shrink
     centre = (centre + (0.5 + 0.5j)) * shrink - (0.5 + 0.5j)
     corner = centre - across * ((columns - 1) / 2) - down * ((rows - 1) / 2)
-    result = np.empty(rows * columns + LANES, np.float32)  # A row's last vector spills into the next.
     ramp = load(_RAMP, 0)
     for row in range(rows):
         origin = corner + down * row
         for column in range(0, columns, LANES):
             xs, ys = (ramp + column) * across.real + origin.real, (ramp + column) * across.imag + origin.imag
-            store(result, row * columns + column, _clamped(image, start, height, width, xs, ys))
-    return result[: rows * columns].reshape(rows, columns)
+            store(result, at + row * columns + column, _clamped(image, start, height, width, xs, ys))
 
 
 @kernel

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from facefit.compute.kernel import Array, Bytes, helper, kernel
 from facefit.compute.lanes import item
@@ -38,9 +38,14 @@ def read_pyramid(image: ImageLike, bgr: bool = False) -> Pyramid:
     )
 
 
+def read_colours(image: ImageLike, bgr: bool = False) -> Bytes:
+    """The upright (H, W, 3) RGB pixels, which may be a view of the caller's own."""
+    pixels = _read_pixels(image, "RGB", bgr)
+    return pixels if pixels.ndim == 3 else np.stack([pixels] * 3, 2)
+
+
 def read_picture(image: ImageLike, bgr: bool = False) -> Image.Image:
-    """A new upright RGB picture, to draw on."""
-    return Image.fromarray(_read_pixels(image, "RGB", bgr)).convert("RGB")
+    return Image.fromarray(read_colours(image, bgr))
 
 
 @kernel
@@ -66,7 +71,8 @@ def _read_pixels(image: ImageLike, wanted_mode: str, bgr: bool) -> Bytes:
     if isinstance(image, Image.Image):
         with _naming_errors(getattr(image, "filename", "") or "image"):
             _check_size(image.height, image.width)
-            return _from_pillow(ImageOps.exif_transpose(image))
+            is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1  # Transposing always copies.
+            return _from_pillow(image if is_upright else ImageOps.exif_transpose(image))
     if isinstance(image, str | os.PathLike):
         with _naming_errors(os.fspath(image)), Image.open(Path(image), formats=_FORMATS) as opened:
             _check_size(opened.height, opened.width)

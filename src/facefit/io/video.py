@@ -12,7 +12,6 @@ from typing import Any
 import av
 import numpy as np
 from av.video.reformatter import ColorRange
-from PIL import Image
 
 from facefit.compute.kernel import Bytes, kernel
 from facefit.compute.lanes import item
@@ -63,10 +62,9 @@ class VideoFrame:
             return self._upright(stored[:, : frame.width])
         return self._upright(_to_full_range(stored, frame.width))
 
-    def picture(self) -> Image.Image:
-        return Image.fromarray(
-            self._upright(self._frame.reformat(self._width, self._frame.height, "rgb24").to_ndarray())
-        )
+    def colours(self) -> Bytes:
+        """(H, W, 3) RGB."""
+        return self._upright(self._frame.reformat(self._width, self._frame.height, "rgb24").to_ndarray())
 
     def _upright(self, pixels: Any) -> Bytes:
         return np.rot90(pixels, round(self._frame.rotation / 90))
@@ -156,18 +154,21 @@ def is_own_video(path: Path) -> bool:
 
 @contextmanager
 def write_video(path: Path) -> Iterator[Any]:
-    """A function that adds a picture at a time, to an H.264 MP4 file that browsers play."""
+    """A function that adds an RGB array at a time, to an H.264 MP4 file that browsers play."""
     tick, last = Fraction(1, 90_000), -1
     with av.open(f"file:{path.absolute()}", "w", "mp4", options={"movflags": "faststart"}) as container:
         container.metadata["comment"] = SIGNATURE
         stream = container.add_stream("libx264", options={"preset": "veryfast", "crf": "21", "bf": "0"})
         stream.time_base = stream.codec_context.time_base = tick
 
-        def add(picture: Image.Image, time: float) -> None:
+        def add(colours: Bytes, time: float) -> None:
             nonlocal last
-            if last < 0:  # 4:2:0 colour needs even sides.
-                stream.width, stream.height = (side + side % 2 for side in picture.size)
-            frame = av.VideoFrame.from_ndarray(np.asarray(picture.crop((0, 0, stream.width, stream.height))))
+            height, width, _ = colours.shape
+            if height % 2 or width % 2:  # 4:2:0 colour needs even sides.
+                colours = np.pad(colours, [(0, height % 2), (0, width % 2), (0, 0)])
+            if last < 0:
+                stream.codec_context.height, stream.codec_context.width = colours.shape[:2]
+            frame = av.VideoFrame.from_numpy_buffer(colours)
             last = max(last + 1, round(time / tick))
             frame.pts, frame.time_base = last, tick
             container.mux(stream.encode(frame))

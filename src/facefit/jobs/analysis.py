@@ -7,13 +7,12 @@ from functools import lru_cache
 from itertools import dropwhile, takewhile
 from typing import TYPE_CHECKING
 
-from PIL import Image
-
 from facefit.analyzer import Analyzer
+from facefit.compute.kernel import Bytes
 from facefit.errors import FacefitError
 from facefit.faces import Frame
 from facefit.geometry.camera import FieldOfView
-from facefit.io.images import read_picture
+from facefit.io.images import read_colours
 from facefit.jobs.inputs import Media
 from facefit.tracker import Tracker
 
@@ -51,12 +50,12 @@ def analyse(media: Media, analyzer: Analyzer, settings: Settings, threads: int =
     return Tracker(analyzer, threads).track_frames(_excerpt(media, settings, threads))
 
 
-def pictures(media: Media, settings: Settings, threads: int = 1) -> Iterator[Image.Image]:
-    """The colour picture of each frame that `analyse` gives."""
+def pictures(media: Media, settings: Settings, threads: int = 1) -> Iterator[Bytes]:
+    """The RGB pixels of each frame that `analyse` gives."""
     if media.is_video():
-        yield from (frame.picture() for frame in _excerpt(media, settings, threads))
+        yield from (frame.colours() for frame in _excerpt(media, settings, threads))
     else:
-        yield read_picture(media.path)
+        yield read_colours(media.path)
 
 
 def _excerpt(media: Media, settings: Settings, threads: int) -> Iterator["VideoFrame"]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from facefit.compute.kernel import Bytes
 from facefit.cropping import Template, crop
 from facefit.errors import FacefitError
 from facefit.faces import Face, Frame
@@ -45,15 +46,15 @@ def write_labels(media: Media, settings: Settings, folder: Path, every: int, ove
             x0, y0, x1, y1 = face.box
             margin = _LABEL_CONTEXT * max(x1 - x0, y1 - y0)
             left, top = max(int(x0 - margin), 0), max(int(y0 - margin), 0)
-            right, bottom = min(math.ceil(x1 + margin), picture.width), min(math.ceil(y1 + margin), picture.height)
-            save_picture(picture.crop((left, top, right, bottom)), image)
+            right, bottom = min(math.ceil(x1 + margin), picture.shape[1]), min(math.ceil(y1 + margin), len(picture))
+            save_picture(Image.fromarray(picture[top:bottom, left:right]), image)
             with replacing(labels) as draft:
                 draft.write_text(pts_text(as_points(face.landmarks - (left, top))))
             count += 1
     return count
 
 
-def _frames_with_faces(media: Media, settings: Settings) -> Iterator[tuple[Frame, Image.Image]]:
+def _frames_with_faces(media: Media, settings: Settings) -> Iterator[tuple[Frame, Bytes]]:
     frames = analyse(media, analyzer_for(settings), settings)
     return ((frame, picture) for frame, picture in zip(frames, pictures(media, settings), strict=False) if frame.faces)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from facefit.drawing import draw_on
+from facefit.drawing import draw, draw_on
 from facefit.errors import require
 from facefit.faces import Frame
 from facefit.io.outputs import SIGNATURE, replacing, save_picture
@@ -26,7 +26,7 @@ def drawing(media: Media, settings: Settings, path: Path) -> Iterator[Watcher]:
     """Draws each frame that it is shown, into a picture or a video."""
     originals = pictures(media, settings)
     if not media.is_video():
-        yield lambda frame: save_picture(draw_on(next(originals), frame.faces, ids=False), path)
+        yield lambda frame: save_picture(draw(next(originals), frame.faces), path)
         return
     from facefit.io.video import write_video
 
@@ -36,7 +36,7 @@ def drawing(media: Media, settings: Settings, path: Path) -> Iterator[Watcher]:
         def watch(frame: Frame) -> None:
             nonlocal add
             add = add or stack.enter_context(write_video(stack.enter_context(replacing(path))))
-            add(draw_on(next(originals), frame.faces, ids=True), frame.time)
+            add(draw_on(np.require(next(originals), requirements="CW"), frame.faces, ids=True), frame.time)
 
         yield watch
 

@@ -1,34 +1,59 @@
-"""Convolutions on (N, H, W, C) float32 maps, whose output channels fill whole vectors."""
+"""Convolutions on (N, H, W, C) float32 maps, whose output channels fill whole vectors.
+
+Full convolutions multiply in 16 bits, which is as exact as the weights are stored.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from facefit.compute.kernel import Floats, helper, routine
+from facefit.compute.kernel import Array, Floats, helper, routine
 from facefit.compute.lanes import LANES, item, load, load_several, maximum, store
+from facefit.compute.pairs import LARGEST_PAIRED, LARGEST_SUM, add_products, as_floats, load_pairs, no_sums, peak
 
 _TILE = 6  # Output pixels summed at once: the most whose sums fit AVX2's sixteen registers.
+_LARGEST_INPUT = 2**13
+
+
+def paired_weights(weights: Array, block: int) -> tuple[Array, Floats]:
+    """(size, size, in, out) weights as the flat int16 that `convolve` reads, and each output's unit.
+
+    They get as many bits as leave room for any sum. The order is (blocks of outputs, rows of the
+    filter, pairs along a row, outputs of the block, 2).
+    """
+    rows = weights.reshape(len(weights), -1, weights.shape[3]).astype(np.float32)
+    sizes = np.abs(rows)
+    units = np.maximum(sizes.max((0, 1)) / LARGEST_PAIRED, sizes.sum((0, 1)) * (1.1 * _LARGEST_INPUT / LARGEST_SUM))
+    whole = np.pad(np.rint(rows / (units + 1e-30)).astype(np.int16), [(0, 0), (0, rows.shape[1] % 2), (0, 0)])
+    return whole.reshape(len(rows), -1, 2, len(units) // block, block).transpose(3, 0, 1, 4, 2).ravel(), units
 
 
 @helper
-def _with_border(maps: Floats, border: int) -> Floats:
+def _as_whole_numbers(maps: Floats, border: int, gain: float) -> Array:
+    """Flat int16, within a border of zeros."""
     count, height, width, channels = maps.shape
-    framed = np.empty((count, height + 2 * border, width + 2 * border, channels), np.float32)
-    lines, length = framed.reshape(count * framed.shape[1], framed.shape[2] * channels), width * channels
-    for number in range(len(lines)):
-        line, row = lines[number], number % framed.shape[1] - border
-        for at in range(len(line)):
-            line[at] = 0
-        if 0 <= row < height:
-            inside, first = line[border * channels :], (number // framed.shape[1] * height + row) * length
+    if not border:
+        count, height, width = 1, 1, count * height * width
+    length, line = width * channels, (width + 2 * border) * channels
+    size = count * (height + 2 * border) * line + 1  # The last pair of a row may reach one further.
+    whole = np.zeros(size, np.int16) if border else np.empty(size, np.int16)
+    for number in range(count * height):
+        first = (number + (2 * (number // height) + 1) * border) * line + border * channels
+        if length < LANES:
             for at in range(length):
-                inside[at] = item(maps, first + at)
-    return framed
+                whole[first + at] = np.rint(item(maps, number * length + at) * gain)
+            continue
+        for step in range(0, length, LANES):
+            at = min(step, length - LANES)
+            store(whole, first + at, load(maps, number * length + at) * gain)
+    return whole
 
 
 @routine
 def convolve(
     maps: Floats,
-    weights: Floats,
-    bias: Floats,
+    weights: Array,
+    numbers: Floats,
     size: int,
     stride: int,
     border: int,
@@ -37,78 +62,87 @@ def convolve(
 ) -> Floats:
     """Convolve zero-bordered maps, and raise what is under `floor` (0 for a ReLU) to it.
 
-    Output channels are worked out in blocks of `len(vectors)` vectors. `weights` is flat, in the
-    order (blocks, size, size, in channels, block).
+    `numbers` holds the biases and then the weights' units. A block of outputs is `len(vectors)` vectors.
     """
-    if border:
-        maps = _with_border(maps, border)
-    count, height, width, channels = maps.shape
-    rows, columns, outputs = (height - size) // stride + 1, (width - size) // stride + 1, len(bias)
-    block = LANES * len(vectors)
+    unit = peak(maps) / _LARGEST_INPUT
+    whole = _as_whole_numbers(maps, border, 1 / unit)
+    count, channels, outputs, block = len(maps), maps.shape[3], len(numbers) // 2, LANES * len(vectors)
+    height, width = maps.shape[1] + 2 * border, maps.shape[2] + 2 * border
+    rows, columns, run = (height - size) // stride + 1, (width - size) // stride + 1, (size * channels + 1) // 2
     result = np.empty((count, rows, columns, outputs), np.float32)
 
-    corners = np.empty(count * rows * columns, np.int64)
-    pixels = 0
+    corners, taps, pixels = np.empty(count * rows * columns, np.int64), np.empty(size * run, np.int64), 0
     for index in range(count):
         for row in range(rows):
             for column in range(columns):
                 corners[pixels] = ((index * height + row * stride) * width + column * stride) * channels
                 pixels += 1
+    for line in range(size):
+        for pair in range(run):
+            taps[line * run + pair] = line * width * channels + 2 * pair
 
-    last, run = pixels - 1, size * channels
+    last = pixels - 1
     for p0 in range(0, pixels, _TILE):
         # A last, short tile works its final pixel out several times.
         p1, p2, p3 = min(p0 + 1, last), min(p0 + 2, last), min(p0 + 3, last)
         p4, p5 = min(p0 + 4, last), min(p0 + 5, last)
-        c0, c1, c2, c3, c4, c5 = corners[p0], corners[p1], corners[p2], corners[p3], corners[p4], corners[p5]
-        tap = 0
+        c0, c1, c2 = item(corners, p0), item(corners, p1), item(corners, p2)
+        c3, c4, c5 = item(corners, p3), item(corners, p4), item(corners, p5)
         for first in range(0, outputs, block):
-            s0 = s1 = s2 = s3 = s4 = s5 = load_several(bias, first, vectors)
-            for line in range(size):
-                for at in range(line * width * channels, line * width * channels + run):
-                    weight = load_several(weights, tap, vectors)
-                    tap += block
-                    s0 += weight * item(maps, c0 + at)
-                    s1 += weight * item(maps, c1 + at)
-                    s2 += weight * item(maps, c2 + at)
-                    s3 += weight * item(maps, c3 + at)
-                    s4 += weight * item(maps, c4 + at)
-                    s5 += weight * item(maps, c5 + at)
-            store(result, p0 * outputs + first, maximum(s0, floor))
-            store(result, p1 * outputs + first, maximum(s1, floor))
-            store(result, p2 * outputs + first, maximum(s2, floor))
-            store(result, p3 * outputs + first, maximum(s3, floor))
-            store(result, p4 * outputs + first, maximum(s4, floor))
-            store(result, p5 * outputs + first, maximum(s5, floor))
+            s0 = s1 = s2 = s3 = s4 = s5 = no_sums(vectors)
+            for tap in range(len(taps)):
+                pairs, at = load_pairs(weights, 2 * (first * len(taps) + tap * block), vectors), item(taps, tap)
+                s0 = add_products(s0, pairs, whole, c0 + at)
+                s1 = add_products(s1, pairs, whole, c1 + at)
+                s2 = add_products(s2, pairs, whole, c2 + at)
+                s3 = add_products(s3, pairs, whole, c3 + at)
+                s4 = add_products(s4, pairs, whole, c4 + at)
+                s5 = add_products(s5, pairs, whole, c5 + at)
+            bias, scale = load_several(numbers, first, vectors), load_several(numbers, outputs + first, vectors) * unit
+            store(result, p0 * outputs + first, maximum(as_floats(s0) * scale + bias, floor))
+            store(result, p1 * outputs + first, maximum(as_floats(s1) * scale + bias, floor))
+            store(result, p2 * outputs + first, maximum(as_floats(s2) * scale + bias, floor))
+            store(result, p3 * outputs + first, maximum(as_floats(s3) * scale + bias, floor))
+            store(result, p4 * outputs + first, maximum(as_floats(s4) * scale + bias, floor))
+            store(result, p5 * outputs + first, maximum(as_floats(s5) * scale + bias, floor))
     return result
 
 
 @routine
-def convolve_depthwise(maps: Floats, weights: Floats, bias: Floats, stride: int, floor: float) -> Floats:
-    """Convolve each channel with its own 3x3 filter, from flat (3, 3, channels) weights, under a zero border."""
+def convolve_depthwise(maps: Floats, numbers: Floats, stride: int, floor: float) -> Floats:
+    """Convolve each channel with its own 3x3 filter under a zero border. `numbers` is the biases, then the filters."""
     count, height, width, channels = maps.shape
     rows, columns = (height - 1) // stride + 1, (width - 1) // stride + 1
     result = np.empty((count, rows, columns, channels), np.float32)
     for line in range(count * rows):
         index, y = line // rows, line % rows * stride
-        middle = (index * height + y) * width * channels
         # A row beyond the edge is read from the middle row instead, with no weight.
         has_upper, has_lower = y > 0, y < height - 1
-        upper, lower = middle - has_upper * width * channels, middle + has_lower * width * channels
+        up, down = -has_upper * width * channels, has_lower * width * channels
         for first in range(0, channels, LANES):
+            left = _filter_column(numbers, first + channels, channels, has_upper, has_lower)
+            middle = _filter_column(numbers, first + 2 * channels, channels, has_upper, has_lower)
+            right = _filter_column(numbers, first + 3 * channels, channels, has_upper, has_lower)
+            bias = load(numbers, first)
             for column in range(columns):
-                x = column * stride
-                total = load(bias, first)
-                for offset in range(3):
-                    if 0 <= x + offset - 1 < width:
-                        at, tap = (x + offset - 1) * channels + first, offset * channels + first
-                        total += (
-                            load(maps, upper + at) * (load(weights, tap) * has_upper)
-                            + load(maps, middle + at) * load(weights, tap + 3 * channels)
-                            + load(maps, lower + at) * (load(weights, tap + 6 * channels) * has_lower)
-                        )
+                at = ((index * height + y) * width + column * stride) * channels + first
+                total = bias + _filtered(maps, at, up, down, middle)
+                if column:
+                    total += _filtered(maps, at - channels, up, down, left)
+                if column * stride < width - 1:
+                    total += _filtered(maps, at + channels, up, down, right)
                 store(result, (line * columns + column) * channels + first, maximum(total, floor))
     return result
+
+
+@helper
+def _filter_column(numbers: Floats, at: int, channels: int, has_upper: bool, has_lower: bool) -> Any:
+    return load(numbers, at) * has_upper, load(numbers, at + 3 * channels), load(numbers, at + 6 * channels) * has_lower
+
+
+@helper
+def _filtered(maps: Floats, at: int, up: int, down: int, column: Any) -> Any:
+    return load(maps, at + up) * column[0] + load(maps, at) * column[1] + load(maps, at + down) * column[2]
 
 
 @routine

@@ -1,14 +1,20 @@
 """Fully connected layers with 8-bit weights: for one face, reading the weights is the whole cost."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from facefit.compute.kernel import Array, Floats, kernel
-from facefit.compute.lanes import LANES, aligned, item, load, maximum, store
+from facefit.compute.kernel import Array, Floats, helper, kernel
+from facefit.compute.lanes import LANES, aligned, largest, load, load_several, maximum, padded, store, total
+from facefit.compute.pairs import LARGEST_PAIRED, LARGEST_SUM, add_products, as_floats, load_pairs, no_sums
 
-_BLOCK = 2 * LANES
+Packed = tuple[Array, Floats]
+"""A layer as `multiply` reads it: (groups, blocks, pairs of inputs, 64) weights, and a row of floats a group."""
+
+_VECTORS = (0, 0)
+_BLOCK = LANES * len(_VECTORS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,40 +62,73 @@ class Dense:
         return whole * self.input_scales[..., None] * self.output_scales[:, None], self.biases
 
     @cached_property
-    def _aligned(self) -> Array:
-        return aligned(self.weights)
+    def packed(self) -> Packed:
+        groups, blocks, inputs, _ = self.weights.shape
+        extra = padded(inputs) - inputs
+        weights = np.pad(self.weights, [(0, 0), (0, 0), (0, extra), (0, 0)]).reshape(groups, blocks, -1, 2, _BLOCK)
+        settings = np.zeros((groups, LANES), np.float32)
+        settings[:, :2] = inputs, 0 if self.relu else -np.inf
+        rows = np.hstack([np.pad(self.input_scales, [(0, 0), (0, extra)]), self.output_scales, self.biases, settings])
+        return aligned(weights.swapaxes(3, 4)).reshape(groups, blocks, -1, 2 * _BLOCK), aligned(rows)
 
     def __call__(self, inputs: Floats) -> Floats:
         """All groups' outputs in one row, from all groups' inputs in one row."""
-        if inputs.size != self.input_scales.size:
-            raise ValueError(f"a dense layer reads {self.input_scales.size} numbers, not {inputs.size}")
-        floor = 0.0 if self.relu else -np.inf
-        return _multiply(inputs, self._aligned, self.input_scales, self.output_scales, self.biases, floor)
+        return multiply(inputs.reshape(-1), *self.packed)
+
+
+def stacked(layers: Sequence[Dense]) -> Packed:
+    """Layers of one shape, packed along a new first axis."""
+    if not layers:
+        return np.empty((0,) * 5, np.int8), np.empty((0,) * 3, np.float32)
+    weights, rows = zip(*(layer.packed for layer in layers), strict=True)
+    return aligned(np.array(weights)), aligned(np.array(rows))
 
 
 @kernel
-def _multiply(
-    inputs: Floats, weights: Array, input_scales: Floats, output_scales: Floats, biases: Floats, floor: float
-) -> Floats:
-    groups, blocks, count, _ = weights.shape
-    scaled, result = np.empty(groups * count, np.float32), np.empty(biases.size, np.float32)
-    for index in range(groups * count):
-        scaled[index] = item(inputs, index) * item(input_scales, index)
-    for block in range(groups * blocks):
-        first, at = block // blocks * count, block * count * _BLOCK
-        # Four sums at once hide the latency of each addition.
-        even_low = even_high = odd_low = odd_high = load(weights, at) * 0
-        for index in range(first, first + count - 1, 2):
-            even, odd = item(scaled, index), item(scaled, index + 1)
-            even_low += load(weights, at) * even
-            even_high += load(weights, at + LANES) * even
-            odd_low += load(weights, at + 2 * LANES) * odd
-            odd_high += load(weights, at + 3 * LANES) * odd
-            at += 2 * _BLOCK
-        if count % 2:
-            even_low += load(weights, at) * item(scaled, first + count - 1)
-            even_high += load(weights, at + LANES) * item(scaled, first + count - 1)
-        low, high = block * _BLOCK, block * _BLOCK + LANES
-        store(result, low, maximum((even_low + odd_low) * load(output_scales, low) + load(biases, low), floor))
-        store(result, high, maximum((even_high + odd_high) * load(output_scales, high) + load(biases, high), floor))
+def multiply(inputs: Floats, weights: Array, rows: Floats) -> Floats:
+    groups, blocks, pairs, _ = weights.shape
+    count, floor, outputs = int(rows[0, -LANES]), rows[0, 1 - LANES], blocks * _BLOCK
+    if len(inputs) != groups * count:
+        raise ValueError("a dense layer reads another number of inputs")
+    result, whole = np.empty(groups * outputs, np.float32), np.empty(2 * pairs, np.int16)
+    scaled, full = np.zeros(2 * pairs, np.float32), count // LANES * LANES
+    for group in range(groups):
+        row = group * rows.shape[1]
+        for at in range(0, full, LANES):
+            store(scaled, at, load(inputs, group * count + at) * load(rows, row + at))
+        for at in range(full, count):
+            scaled[at] = inputs[group * count + at] * rows[group, at]
+        peaks = sizes = load(scaled, 0) * 0
+        for at in range(0, 2 * pairs, LANES):
+            size = maximum(load(scaled, at), 0 - load(scaled, at))
+            peaks, sizes = maximum(peaks, size), sizes + size
+        # The inputs get as many bits as leave room for any sum of them.
+        unit = max(largest(peaks) / LARGEST_PAIRED, total(sizes) * (128 / LARGEST_SUM), 1e-30)
+        for at in range(0, 2 * pairs, LANES):
+            store(whole, at, load(scaled, at) * (1 / unit))
+        for block in range(blocks):
+            # Several sums at once hide the latency of each addition.
+            s0 = s1 = s2 = s3 = no_sums(_VECTORS)
+            tap = (group * blocks + block) * pairs * 2 * _BLOCK
+            for at in range(0, 2 * pairs, 8):
+                s0 = add_products(s0, load_pairs(weights, tap, _VECTORS), whole, at)
+                s1 = add_products(s1, load_pairs(weights, tap + 2 * _BLOCK, _VECTORS), whole, at + 2)
+                s2 = add_products(s2, load_pairs(weights, tap + 4 * _BLOCK, _VECTORS), whole, at + 4)
+                s3 = add_products(s3, load_pairs(weights, tap + 6 * _BLOCK, _VECTORS), whole, at + 6)
+                tap += 8 * _BLOCK
+            sums, at = (as_floats(s0) + as_floats(s1) + as_floats(s2) + as_floats(s3)) * unit, row + 2 * pairs
+            scales = load_several(rows, at + block * _BLOCK, _VECTORS)
+            biases = load_several(rows, at + outputs + block * _BLOCK, _VECTORS)
+            store(result, group * outputs + block * _BLOCK, maximum(sums * scales + biases, floor))
+    return result
+
+
+@helper
+def joined(first: Floats, second: Floats) -> Floats:
+    """Two rows of inputs as one. Numba's own concatenation is slow to compile."""
+    result = np.empty(len(first) + len(second), np.float32)
+    for index in range(len(first)):
+        result[index] = first[index]
+    for index in range(len(second)):
+        result[np.uint64(len(first) + index)] = second[index]
     return result

@@ -5,10 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from facefit.compute.kernel import Array, Floats, kernel
+from facefit.compute.kernel import Array, Floats, kernel, thin_kernel
 from facefit.compute.lanes import HAS_WIDE_REGISTERS, LANES, aligned
-from facefit.layers.convolution import add_into, convolve, convolve_depthwise
+from facefit.layers.convolution import add_into, convolve, convolve_depthwise, paired_weights
 from facefit.layers.design import Layer
+
+Packed = tuple[Array, Floats, Array]
+"""A network as `run` reads it: a row of settings for each layer, and all their floats and int16 end to end."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,42 +42,50 @@ class Network:
         return int(self.weights[0].shape[2])
 
     @cached_property
-    def _program(self) -> tuple[Array, Floats, Array]:
-        """A row of settings for each layer, all their weights and biases end to end, and the outputs."""
-        settings, numbers = [], []
+    def packed(self) -> Packed:
+        settings, numbers, pairs = [], [], [np.empty(0, np.int16)]
         for made, (layer, weight, bias) in enumerate(zip(self.layers, self.weights, self.biases, strict=True), 1):
             vectors = 2 if HAS_WIDE_REGISTERS and layer.channels % (2 * LANES) == 0 else 1
-            if not layer.depthwise:
-                weight = np.moveaxis(weight.reshape(*weight.shape[:3], -1, vectors * LANES), 3, 0)
-            added = -1 if layer.add is None else layer.add % made
-            window = layer.size, layer.stride, layer.border, layer.relu
-            settings.append(
-                (0 if layer.depthwise else vectors, layer.source % made, added, *window, bias.size, weight.size)
-            )
-            numbers += [bias, weight.ravel()]
-        return np.array(settings), aligned(np.concatenate(numbers, dtype=np.float32)), np.array(self.outputs)
+            whole, rest = (pairs[0], weight.ravel()) if layer.depthwise else paired_weights(weight, vectors * LANES)
+            added, reads = -1 if layer.add is None else layer.add % made, weight.shape[3 if layer.depthwise else 2]
+            window, sizes = (layer.size, layer.stride, layer.border, layer.relu), (bias.size + rest.size, whole.size)
+            settings.append((0 if layer.depthwise else vectors, layer.source % made, reads, added, *window, *sizes))
+            numbers += [bias, rest]
+            pairs.append(whole)
+        return np.array(settings), aligned(np.concatenate(numbers, dtype=np.float32)), aligned(np.concatenate(pairs))
 
     def __call__(self, images: Floats) -> list[Floats]:
         """The output maps for (N, H, W, C) input."""
-        return _run(images, *self._program, self.inputs)
+        return _outputs(images, *self.packed, self._output_numbers)
+
+    @cached_property
+    def _output_numbers(self) -> Array:
+        return np.array(self.outputs)
 
 
 @kernel
-def _run(images: Floats, settings: Array, numbers: Floats, outputs: Array, inputs: int) -> list[Floats]:
-    if images.shape[3] != inputs:
-        raise ValueError("the network reads another number of channels")
-    maps, at = [images], 0
+def _outputs(images: Floats, settings: Array, numbers: Floats, pairs: Array, outputs: Array) -> list[Floats]:
+    maps = run(images, settings, numbers, pairs)
+    return [maps[output] for output in outputs]
+
+
+@thin_kernel
+def run(images: Floats, settings: Array, numbers: Floats, pairs: Array) -> list[Floats]:
+    """Every map of a packed network, from the input on."""
+    maps = [images]
     for index in range(len(settings)):
-        vectors, source, added, size, stride, border, relu, biases, weights = settings[index]
-        bias, weight, floor = numbers[at : at + biases], numbers[at + biases :], 0.0 if relu else -np.inf
+        vectors, source, reads, added, size, stride, border, relu, floats, shorts = settings[index]
+        if maps[source].shape[3] != reads or min(maps[source].shape[1:3]) + 2 * border < size:
+            raise ValueError("a network's layer does not fit its input")
+        own, floor = numbers[:floats], 0.0 if relu else -np.inf
         if vectors == 0:
-            result = convolve_depthwise(maps[source], weight, bias, stride, floor)
+            result = convolve_depthwise(maps[source], own, stride, floor)
         elif vectors == 1:
-            result = convolve(maps[source], weight, bias, size, stride, border, floor, (0,))
+            result = convolve(maps[source], pairs, own, size, stride, border, floor, (0,))
         else:
-            result = convolve(maps[source], weight, bias, size, stride, border, floor, (0, 0))
+            result = convolve(maps[source], pairs, own, size, stride, border, floor, (0, 0))
         if added >= 0:
             add_into(result, maps[added])
         maps.append(result)
-        at += biases + weights
-    return [maps[output] for output in outputs]
+        numbers, pairs = numbers[floats:], pairs[shorts:]
+    return maps

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facefit.alignment.aligner import GOOD_FIT
-from facefit.faces import Face, Frame
+from facefit.faces import GOOD_FIT, Face, Frame
 from facefit.geometry.rotations import angles_from_rotation, rotation_towards
 
 Row = list[float]

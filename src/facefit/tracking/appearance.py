@@ -1,12 +1,13 @@
 """A short description of how a person looks, good enough to tell apart the people in one video."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from facefit.alignment.sift import Sampling
-from facefit.compute.kernel import Floats
+from facefit.compute.kernel import Floats, kernel
 from facefit.geometry.placement import Placement
 from facefit.imaging.pyramid import Pyramid
 from facefit.io.model_files import BUNDLED, read_model
@@ -29,12 +30,30 @@ class AppearanceModel:
     """Keeps what differs between people, and drops what pose, light and occlusion change."""
 
     def __call__(self, image: Pyramid, frame: Placement) -> Floats:
-        """A unit vector. The product of two is near 1 for one person and near 0 for two."""
-        return unit(self.projection(descriptors(image, frame)))
+        """A look, which is a unit vector."""
+        look = self.projection(descriptors(image, frame))
+        return blended(look, look, 0.0)
 
 
-def unit(vector: Floats) -> Floats:
-    return vector / np.float32(float(vector @ vector) ** 0.5 + 1e-9)
+@kernel
+def blended(look: Floats, other: Floats, share: float) -> Floats:
+    """The unit vector a share of the way from one look to another."""
+    result = np.empty_like(look)
+    for index in range(len(look)):
+        result[index] = look[index] + share * (other[index] - look[index])
+    gain = 1 / (math.sqrt(likeness(result, result)) + 1e-9)
+    for index in range(len(look)):
+        result[index] *= gain
+    return result
+
+
+@kernel
+def likeness(look: Floats, other: Floats) -> float:
+    """Near 1 for one person, and near 0 for two."""
+    result = 0.0
+    for index in range(len(look)):
+        result += look[index] * other[index]
+    return result
 
 
 @cache

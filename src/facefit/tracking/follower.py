@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from facefit.alignment.aligner import GOOD_FIT, Fit
+from facefit.alignment.aligner import Fit
 from facefit.detection.detector import Detection
+from facefit.faces import GOOD_FIT
 from facefit.finding import Finder, same_face
 from facefit.imaging.pyramid import Pyramid
 from facefit.synthesis.head import bundled_head

@@ -82,7 +82,6 @@ class Search:
             return []
         detector = self._finder.detector
         candidates = propose(detector.proposer, image, due, _PROPOSAL_LOGIT)
-        for centre, axis in taken:
-            if len(candidates.centres):
-                candidates = candidates.take(np.abs(candidates.centres - centre) > 0.5 * abs(axis))
+        for centre, axis in taken if len(candidates.centres) else ():
+            candidates = candidates.take(np.abs(candidates.centres - centre) > 0.5 * abs(axis))
         return self._finder.promising(image, detector.examine(image, candidates))

@@ -9,7 +9,7 @@ from facefit.alignment.aligner import Aligner, Fit
 from facefit.detection.detector import Detection
 from facefit.finding import same_face
 from facefit.geometry import morphable
-from facefit.geometry.placement import Placement
+from facefit.geometry.placement import Placement, mean_distance
 from facefit.imaging.pyramid import Pyramid, standardize
 
 _TEMPLATE, _TEMPLATE_FACE = 24, 20
@@ -68,7 +68,7 @@ def from_landmarks(known: Situation) -> Fit:
     """The last landmarks, so that only a cascade's last stages run. After a jerk, they run again."""
     start = known.expected_fit()
     fit = known.aligner.fit_shape(known.image, start)
-    is_jerk = np.abs(fit.points - start.points).sum() > _JERK * known.box_before.size * len(fit.points)
+    is_jerk = mean_distance(fit.points, start.points) > _JERK * known.box_before.size
     return known.aligner.fit_shape(known.image, fit) if is_jerk else fit
 
 
@@ -86,7 +86,7 @@ def from_consensus(known: Situation) -> Fit:
     """Every other start, averaged over those that agree with the surest (joint detection and tracking)."""
     fits = [fit for start in (from_detection, from_tracked_box, from_landmarks, from_pose) if (fit := start(known))]
     best = max(fits, key=lambda fit: fit.confidence)
-    agreeing = [fit for fit in fits if np.abs(fit.points - best.points).mean() < 0.03 * known.box_before.size]
+    agreeing = [fit for fit in fits if mean_distance(fit.points, best.points) < 0.03 * known.box_before.size]
     weights = [fit.confidence + 1e-6 for fit in agreeing]
     return best._replace(points=np.average([fit.points for fit in agreeing], axis=0, weights=weights))
 

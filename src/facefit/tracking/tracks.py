@@ -8,7 +8,7 @@ from facefit.alignment.aligner import Fit
 from facefit.compute.kernel import Floats
 from facefit.geometry.placement import Placement
 from facefit.tracking.adaptation import PersonShape
-from facefit.tracking.appearance import unit
+from facefit.tracking.appearance import blended, likeness
 from facefit.tracking.blinks import BlinkMeter
 from facefit.tracking.smoothing import Estimate
 
@@ -57,11 +57,11 @@ class Track:
         return self.velocity * min(time - self.time, _COASTING_SECONDS)
 
     def likeness(self, sighting: Sighting) -> float:
-        return float(sighting.look @ self.usual_look)
+        return likeness(sighting.look, self.usual_look)
 
     def continues_as(self, sighting: Sighting) -> bool:
         """Whether the next frame's fit is still this person: a cut can put another in the same place."""
-        is_unchanged = float(sighting.look @ self.last.look) > _SAME_FROM_FRAME_TO_FRAME
+        is_unchanged = likeness(sighting.look, self.last.look) > _SAME_FROM_FRAME_TO_FRAME
         return is_unchanged or self.likeness(sighting) > _SAME_ANYWHERE
 
     def _strangeness(self, sighting: Sighting, time: float) -> float:
@@ -87,7 +87,7 @@ class Track:
             unforeseen = sighting.box.centre - self.last.box.centre - self.velocity * elapsed
             self.velocity += unforeseen / (elapsed + 0.012)
         weight = min(elapsed / _LOOK_SECONDS, 0.2) * sighting.clarity**2
-        self.usual_look = unit(self.usual_look + weight * (sighting.look - self.usual_look))
+        self.usual_look = blended(self.usual_look, sighting.look, weight)
         self.last, self.time = sighting, time
 
 

@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from facefit.alignment.cascade import Locator, locate
+from facefit.alignment.cascade import Locator, PackedLocators, locate, packed_locators
 from facefit.alignment.sift import Sampling
 from facefit.compute.kernel import Array, Doubles, Floats
 from facefit.geometry.placement import Points
@@ -57,9 +57,12 @@ class Lessons:
     def learn_locators(self, count: int) -> tuple[Locator, ...]:
         locators: list[Locator] = []
         for number, sampling in enumerate(_LOCATORS, 1):
+            packed = packed_locators(locators)
 
-            def sample(example: Example, sampling: Sampling = sampling) -> tuple[Floats, Doubles, float]:
-                frame, truth = locate(locators, example.image, example.start), self.faces.shape.frame_of(example.points)
+            def sample(
+                example: Example, sampling: Sampling = sampling, earlier: PackedLocators = packed
+            ) -> tuple[Floats, Doubles, float]:
+                frame, truth = locate(example.image, example.start, *earlier), self.faces.shape.frame_of(example.points)
                 shift, stretch = (truth.centre - frame.centre) / frame.axis, cmath.log(truth.axis / frame.axis)
                 target = np.array([shift.real, shift.imag, stretch.real, stretch.imag])
                 return Locator.features(sampling, example.image, frame), target, 1.0

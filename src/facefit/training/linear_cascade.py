@@ -47,20 +47,27 @@ def train(faces: TrainingFaces, run: Training, stages: Sequence[Sampling] = STAG
 
     def fit(example: Example) -> tuple[Points, Floats]:
         step = _so_far(cascade, example)
-        return step.points, cascade.evidence(step)
+        return step.points, step.evidence
 
     return replace(cascade, judge=lessons.learn_judge(lessons.count // 2, fit))
 
 
 def _so_far(cascade: LinearCascade, example: Example) -> Step:
-    return cascade.run(example.image, cascade.start(example.image, example.start), cascade.stages)
+    return cascade.run(example.image, cascade.start(example.image, example.start))
 
 
 def _observe(cascade: LinearCascade, example: Example, sampling: Sampling) -> tuple[Floats, Floats, Floats]:
     """The descriptors and state that the next stage will see, and the update that it should answer."""
     step = _so_far(cascade, example)
-    gradients, descriptors, state = cascade.observe(example.image, step, sampling)
-    truth = state_of(example.points, example.parameters[: len(step.parameters)], gradients.frame)
+    frame = cascade.shape.frame_of(step.points)
+    if not sampling.face_size and step.frame:
+        view = next(stage.sampling for stage in reversed(cascade.stages) if stage.sampling.face_size)
+        frame, sampling = step.frame, replace(view, cell=sampling.cell)
+    descriptors, state = (
+        sampling.describe(example.image, frame, step.points),
+        state_of(step.points, step.parameters, frame),
+    )
+    truth = state_of(example.points, example.parameters[: len(step.parameters)], frame)
     truth[: 2 * len(step.points)][~example.labelled.repeat(2)] = np.nan
     return descriptors, state, truth - state
 

@@ -33,6 +33,7 @@ _LEVELS = (
     _Level(Sampling(84.0, 0.036, 1.4), 32, 120),
 )
 _PATCH = 5  # Anchors along a part's side.
+_MARGIN = 3  # Anchors beyond the holistic mesh's edge.
 _SPACING = 0.67  # Between anchors, in cells.
 _NOISES = (8.0, 3.0, 1.0, 0.3, 0.1)
 _MOST_EXAMPLES = 4000
@@ -48,21 +49,24 @@ def parts_template(mean: Points, spacing: float) -> Template:
 
 
 def holistic_template(mean: Points, spacing: float) -> Template:
-    """A grid over the mean's triangles, which a piecewise affine warp carries onto a face."""
+    """A grid over the mean's triangles and a little beyond, which a piecewise affine warp carries onto a face."""
     try:
         mesh = spatial.Delaunay(as_xy(mean))
     except spatial.QhullError as error:
         raise DatasetError("--form holistic needs points that do not all lie on one line") from error
     spacing *= 0.7  # Parts overlap, and so read more densely than their own grids.
-    side = int(2.2 * np.abs(mean).max() / spacing)
+    side = int(2 * np.abs(mean).max() / spacing) + 2 * _MARGIN + 2
     places = spacing * square(side)
-    triangles = mesh.find_simplex(as_xy(places))
-    inside = triangles >= 0
-    corners = mesh.simplices[triangles[inside]]
+    inner = np.append(places[mesh.find_simplex(as_xy(places)) >= 0], mean[mesh.simplices].mean(1))
+    # Without a margin, no cost would rise as the outline shrinks onto plain skin.
+    gaps, nearest = spatial.KDTree(as_xy(inner)).query(as_xy(places))
+    kept = gaps < (_MARGIN + 0.1) * spacing
+    bases = inner[nearest[kept]]
+    triangles = mesh.find_simplex(as_xy(bases))
     # Each triangle's map from (z, z*, 1) to the weights of its corners.
     to_weights = np.linalg.pinv(_affine_terms(mean[mesh.simplices]))
-    weights = np.einsum("at,atc->ac", _affine_terms(places[inside]), to_weights[triangles[inside]]).real
-    grid = np.where(inside, np.cumsum(inside) - 1, -1).reshape(1, side, side)
+    weights = np.einsum("at,atc->ac", _affine_terms(bases), to_weights[triangles]).real
+    grid = np.where(kept, np.cumsum(kept) - 1, -1).reshape(1, side, side)
 
     # The warp's local map at a landmark is the mean of its triangles', by area.
     stretches, areas = np.zeros((2, len(mean), len(mean)), np.complex128), np.full(len(mean), 1e-12)
@@ -70,7 +74,7 @@ def holistic_template(mean: Points, spacing: float) -> Template:
         area = abs(np.linalg.det(_affine_terms(mean[triangle])))
         stretches[:, triangle[:, None], triangle] += area * to_own[:2, None]
         areas[triangle] += area
-    anchors = Anchors.of(corners, weights, np.zeros(len(corners)))
+    anchors = Anchors.of(mesh.simplices[triangles], weights, places[kept] - bases)
     return Template(anchors, _grid_neighbours(grid), spacing, stretches / areas[:, None])
 
 
@@ -104,13 +108,12 @@ def _learn(form: Callable[[Points, float], Template], fitting: str, trainer: Cas
             for example, frame, points in trainer.truths(_MOST_EXAMPLES)
         ]
     )
-    parts = (
+    distribution, (mean, components) = (
         trainer.distribution(level.modes),
-        level.sampling,
-        template,
-        *appearance_basis(appearances, level.components),
+        appearance_basis(appearances, level.components),
     )
-    return trainer.best([AppearanceFit(*parts, fitting, noise) for noise in _NOISES])
+    parts = level.sampling, template, mean, components, fitting
+    return trainer.best([AppearanceFit(distribution, noise, *parts) for noise in _NOISES])
 
 
 def appearance_basis(appearances: Floats, most: int) -> tuple[Floats, Array]:

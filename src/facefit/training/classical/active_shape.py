@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from facefit.alignment.active_shape import REACH, ActiveShapeModel, Gaussians, ProfileSearch, normals_of, profiles
+from facefit.alignment.active_shape import REACH, ActiveShapeModel, Gaussians, Probes, ProfileSearch, profiles
 from facefit.alignment.cascade import Cascade, Stage
 from facefit.compute.kernel import Array, Floats
 from facefit.geometry.shapes import ShapeModel
@@ -19,28 +19,32 @@ def train(faces: TrainingFaces, run: Training) -> Cascade:
     return CascadeTrainer(ActiveShapeModel, faces, PLAIN_DIET, run).train(_LEVELS, _learn, judged=12_000)
 
 
-def outline_neighbours(shape: ShapeModel) -> Array:
-    """The points before and after each on its contour. For a point on none, its two nearest."""
-    neighbours = np.abs(shape.mean_points[:, None] - shape.mean_points).argsort(1)[:, 1:3]
+def probes_for(shape: ShapeModel) -> Probes:
+    """One across the contour at each of its points. A point on none has no normal, and gets two at right angles."""
+    across = {}
     for contour in (each for each in shape.scheme.contours if len(each) > 1):
         is_loop = contour[0] == contour[-1]
         run = (contour[-2], *contour) if is_loop else (contour[0], *contour, contour[-1])
-        for before, point, after in zip(run, run[1:], run[2:], strict=False):
-            neighbours[point] = before, after
-    return np.ascontiguousarray(neighbours)
+        across |= {point: (point, before, after) for before, point, after in zip(run, run[1:], run[2:], strict=False)}
+    ends = int(shape.mean_points.real.argmin()), int(shape.mean_points.real.argmax())
+    loose = [(point, *ends) for point in range(shape.count) if point not in across]
+    turns = [1j] * (len(across) + len(loose)) + [1] * len(loose)
+    return Probes(np.array([*across.values(), *loose, *loose]).T.copy(), np.array(turns))
 
 
 def _learn(trainer: CascadeTrainer, level: tuple[float, int]) -> Stage:
-    (spacing, modes), neighbours = level, outline_neighbours(trainer.model.shape)
+    (spacing, modes), probes = level, probes_for(trainer.model.shape)
     on, beside, labelled, rng = [], [], [], trainer.lessons.rng
     for example, frame, points in trainer.truths(_MOST_EXAMPLES):
-        found = profiles(example.image, frame, points, spacing * normals_of(points, neighbours), REACH)
+        middles, normals = probes.laid_on(points)
+        found = profiles(example.image, frame, middles, spacing * normals, REACH)
         on.append(found[:, REACH].copy())
         beside.append(found[:, REACH + rng.choice([-1, 1]) * rng.integers(1, REACH + 1)].copy())
-        labelled.append(example.labelled)
+        labelled.append(example.labelled[probes.landmarks[0]])
     of_hits, of_misses = (_gaussians(np.array(each), np.array(labelled)) for each in (on, beside))
-    parts = trainer.distribution(modes), neighbours, spacing, of_hits, of_misses
-    return trainer.best([ProfileSearch(*parts, noise * spacing**2) for noise in _NOISES])
+    distribution = trainer.distribution(modes)
+    parts = probes, spacing, of_hits, of_misses
+    return trainer.best([ProfileSearch(distribution, noise * spacing**2, *parts) for noise in _NOISES])
 
 
 def _gaussians(samples: Floats, labelled: Array) -> Gaussians:

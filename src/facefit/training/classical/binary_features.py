@@ -14,7 +14,7 @@ from facefit.training.classical.trees import DIET, Sample
 from facefit.training.faces import TrainingFaces
 from facefit.training.runs import Training
 
-_REACHES = (0.17, 0.12, 0.09, 0.075, 0.06, 0.05, 0.04)  # How far from its landmark a tree reads, in faces.
+_REACHES = (0.17, 0.115, 0.08, 0.06, 0.045)  # How far from its landmark a tree reads, in faces.
 _PIXELS, _TREES, _DEPTH = 24, 14, 4  # For each landmark.
 _PENALTY_SHARE, _SWEEPS = 0.25, 6
 

@@ -13,7 +13,7 @@ from facefit.training.classical.trees import DIET, Sample
 from facefit.training.faces import TrainingFaces
 from facefit.training.runs import Training
 
-_REACHES = tuple(np.geomspace(0.15, 0.035, 12).tolist())  # How far from the landmarks each stage reads, in faces.
+_REACHES = tuple(np.geomspace(0.15, 0.037, 10).tolist())  # How far from the landmarks each stage reads, in faces.
 _PIXELS, _MOST_TREES, _DEPTH = 1200, 680, 4
 _RATE, _PENALTY = 0.12, 100.0
 

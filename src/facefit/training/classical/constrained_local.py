@@ -37,8 +37,8 @@ def _learn(trainer: CascadeTrainer, level: tuple[Sampling, int]) -> Stage:
         expert, bias = patch_expert(maps, places, sampling.cell, trainer.lessons.rng)
         experts.append(expert)
         biases.append(bias)
-    parts = trainer.distribution(modes), sampling, np.array(experts), np.array(biases, np.float32)
-    return trainer.best([PatchSearch(*parts, noise * sampling.cell**2) for noise in _NOISES])
+    distribution, parts = trainer.distribution(modes), (sampling, np.array(experts), np.array(biases, np.float32))
+    return trainer.best([PatchSearch(distribution, noise * sampling.cell**2, *parts) for noise in _NOISES])
 
 
 def patch_expert(maps: list[OrientationMap], places: Points, cell: float, rng: Generator) -> tuple[Floats, float]:

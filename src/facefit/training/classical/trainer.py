@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from facefit.alignment.cascade import Cascade, Stage, locate
+from facefit.alignment.cascade import Cascade, Stage
 from facefit.compute.kernel import Floats
 from facefit.geometry.distribution import PointDistribution
 from facefit.geometry.placement import Placement, Points
@@ -45,8 +45,7 @@ class CascadeTrainer:
         return replace(self.model, judge=self._shared.learn_judge(min(self._shared.count, judged), fit))
 
     def _so_far(self, example: Example) -> Points:
-        start = locate(self.model.locators, example.image, example.start).to_image(self.model.shape.mean_points)
-        return self.model.run(example.image, start, self.model.stages)
+        return self.model.run(example.image, self.model.start(example.image, example.start), self.model.stages)
 
     def _in_frame(self, example: Example, points: Points) -> tuple[Example, Placement, Points]:
         frame = self.model.shape.frame_of(points)
@@ -69,11 +68,13 @@ class CascadeTrainer:
     def best(self, stages: Sequence[Stage]) -> Stage:
         """Go down some candidates for as long as that lowers the validation error."""
         held_out = self.lessons.validation[::3][:_MOST_CHOOSING]
-        attempts = [self._in_frame(example, self._so_far(example)) for example in held_out]
-        best, least = stages[0], np.inf
+        attempts = [(example, self._so_far(example)) for example in held_out]
+        best, least, shape = stages[0], np.inf, self.model.shape
         for stage in stages:
-            gaps = (stage(each.image, frame, points) - frame.to_face(each.points) for each, frame, points in attempts)
-            error = sum(np.abs(gap[each.labelled]).mean() for gap, each in zip(gaps, held_out, strict=True))
+            error = sum(
+                np.abs(stage(each.image, shape, points) - each.points)[each.labelled].mean() / each.start.size
+                for each, points in attempts
+            )
             if error > least:
                 break
             best, least = stage, error

@@ -42,7 +42,7 @@ class Sample:
         grays, moves, weights = [], [], []
         for example, frame, points in trainer.attempts(_MOST_EXAMPLES):
             move = frame.to_face(example.points) - points
-            grays.append(pixels(example.image, frame, points))
+            grays.append(pixels(example.image, frame, frame.to_image(points)))
             moves.append((move * example.labelled).astype(np.complex64).view(np.float32))
             weights.append(robust_weight(moves[-1]))
         return cls(pixels, np.array(grays), np.array(moves), np.array(weights, np.float32), trainer.lessons.rng)
