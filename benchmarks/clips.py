@@ -11,7 +11,7 @@ from facefit.geometry.placement import Placement
 from facefit.imaging.pyramid import sample, warp
 from facefit.io.datasets import is_validation, read_dataset
 from facefit.io.images import read_pyramid
-from facefit.synthesis.head import bundled_head
+from facefit.loading import bundled_head
 from facefit.synthesis.profiling import MeshedPhoto
 from facefit.synthesis.subjects import Subject
 from facefit.training.faces import face_model_for, fitted

@@ -12,7 +12,7 @@ from facefit.geometry import morphable
 from facefit.geometry.placement import as_points, as_xy
 from facefit.geometry.schemes import IBUG_68
 from facefit.io.labels import pts_text
-from facefit.synthesis.head import bundled_head
+from facefit.loading import bundled_head
 
 ROOT = Path(__file__).parent.parent
 ASTRONAUT = ROOT / "examples" / "astronaut.jpg"

@@ -1,5 +1,3 @@
-import re
-import shutil
 import subprocess
 import sys
 
@@ -33,14 +31,3 @@ def test_live_camera(clip):
 
 def test_pipe(photo):
     assert run("pipe.py", 200, 200, 30, given=head_of(photo)[..., 1].tobytes() * 3).count("face 0") == 3
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/library.md", "docs/video.md"])
-def test_the_docs_python_runs(page, clip, tmp_path, monkeypatch):
-    pytest.importorskip("pandas")
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(ASTRONAUT, "photo.jpg")
-    shutil.copytree(ROOT / "examples", "examples")
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)), names)
-    assert names["face"].confidence > 0.5

@@ -4,7 +4,8 @@ from facefit.analyzer import Analyzer
 from facefit.cropping import crop
 from facefit.drawing import draw
 from facefit.errors import DatasetError, FacefitError, ImageError, ModelError, VideoError
-from facefit.faces import Face, Faces, Frame, Openness, Pose
+from facefit.face import Face, Openness, Pose
+from facefit.faces import Faces, Frame
 from facefit.geometry.camera import Camera, FieldOfView
 from facefit.geometry.schemes import GROUPS
 from facefit.loading import model_card

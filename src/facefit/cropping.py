@@ -8,7 +8,7 @@ from PIL import Image
 
 from facefit.compute.kernel import Bytes
 from facefit.errors import FacefitError
-from facefit.faces import Face
+from facefit.face import Face
 from facefit.geometry.placement import Placement, Points, as_points
 from facefit.io.images import ImageLike, read_colours
 

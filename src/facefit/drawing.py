@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from facefit.compute.kernel import Array, Bytes, Doubles, kernel
-from facefit.faces import GOOD_FIT, Face
+from facefit.face import GOOD_FIT, Face
 from facefit.imaging.painting import paint_stamp, paint_strokes
 from facefit.io.images import ImageLike, read_colours
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from facefit.alignment.aligner import Aligner, Fit
 from facefit.detection.detector import Detection, Detector
 from facefit.errors import FacefitError
-from facefit.faces import GOOD_FIT
+from facefit.face import GOOD_FIT
 from facefit.geometry.placement import Placement
 from facefit.imaging.pyramid import Pyramid
 

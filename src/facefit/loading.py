@@ -9,6 +9,7 @@ from typing import Any
 from facefit.alignment.aligner import Aligner
 from facefit.detection.detector import Detector
 from facefit.errors import ModelError
+from facefit.geometry.head import HeadMesh
 from facefit.io.model_files import BUNDLED, read_model, write_model
 from facefit.methods import METHODS
 
@@ -51,3 +52,8 @@ def _bundled_aligner(name: str) -> Aligner:
 @cache
 def bundled_detector() -> Detector:
     return read_model(BUNDLED / "detector.facefit", {"detector": Detector})[0]
+
+
+@cache
+def bundled_head() -> HeadMesh:
+    return read_model(BUNDLED / "head.facefit", {"head": HeadMesh})[0]

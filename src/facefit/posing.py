@@ -9,7 +9,7 @@ import numpy as np
 from facefit.alignment.aligner import Fit
 from facefit.compute.kernel import Array, Doubles, Floats, kernel
 from facefit.compute.lanes import LANES, store
-from facefit.faces import Face, Pose
+from facefit.face import Face, Pose
 from facefit.geometry import morphable
 from facefit.geometry.camera import Camera, FieldOfView
 from facefit.geometry.fitting import ShapePrior, fit_parameters, refit

@@ -11,7 +11,8 @@ from facefit.alignment.aligner import Fit
 from facefit.analyzer import Analyzer
 from facefit.compute.cores import read_ahead, worker_count
 from facefit.errors import FacefitError
-from facefit.faces import Face, Faces, Frame
+from facefit.face import Face
+from facefit.faces import Faces, Frame
 from facefit.geometry.camera import Camera, FieldOfView
 from facefit.imaging.pyramid import Pyramid
 from facefit.io.images import ImageLike, read_pyramid

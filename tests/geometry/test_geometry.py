@@ -8,7 +8,7 @@ from facefit.geometry.fitting import LARGEST_MISFIT, fit_parameters, misfit
 from facefit.geometry.placement import Placement, align
 from facefit.geometry.rotations import angles_from_rotation, rotation_from_angles, rotation_towards
 from facefit.geometry.schemes import IBUG_68, WFLW_98, Scheme
-from facefit.synthesis.head import bundled_head
+from facefit.loading import bundled_head
 
 seeds = pytest.mark.parametrize("seed", range(8))
 

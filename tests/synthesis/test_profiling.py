@@ -12,9 +12,9 @@ from facefit.imaging.pyramid import sample
 from facefit.io.datasets import read_dataset
 from facefit.io.images import read_pyramid
 from facefit.io.labels import pts_text, read_pts
+from facefit.loading import bundled_head
 from facefit.posing import ZERO_POSE
 from facefit.synthesis.eyelids import shut_eyes
-from facefit.synthesis.head import bundled_head
 from facefit.synthesis.profiling import MeshedPhoto
 
 WHOLE = Placement(0j, 1 + 0j)

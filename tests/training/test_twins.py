@@ -3,8 +3,10 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from facefit.geometry.placement import as_points
 from facefit.layers.design import Layer, conv, depthwise, separable
-from facefit.training.networks import shortcuts
+from facefit.training.confidence import chance_of_good_fit
+from facefit.training.networks import losses, shortcuts
 from facefit.training.networks.twin import Twin
 
 
@@ -51,3 +53,14 @@ def test_the_runtime_matches_its_twin(shape):
     images = torch.randn(shape)
     for ours, theirs in zip(twin.eval().export()(images.numpy()), twin(images), strict=True):
         np.testing.assert_allclose(ours, theirs.detach().numpy(), atol=0.01)
+
+
+def test_both_definitions_of_a_good_fit_agree():
+    rng = np.random.default_rng(0)
+    truth = rng.uniform(0, 100, (20, 68, 2))
+    points = truth + rng.normal(size=truth.shape) * np.linspace(1, 9, 20)[:, None, None]
+    expected = list(map(chance_of_good_fit, as_points(points), as_points(truth)))
+    assert min(expected) < 0.1 and max(expected) > 0.9
+    np.testing.assert_allclose(
+        losses.chance_of_good_fit(torch.tensor(points), torch.tensor(truth)), expected, atol=1e-6
+    )

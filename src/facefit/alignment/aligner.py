@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple, Protocol
 
 from facefit.compute.kernel import Doubles
-from facefit.faces import GOOD_FIT
+from facefit.face import GOOD_FIT
 from facefit.geometry.placement import Placement, Points
 from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid

@@ -11,7 +11,7 @@ from facefit.compute.kernel import Doubles, Floats, kernel
 from facefit.detection.detector import Candidates, refine
 from facefit.geometry import morphable
 from facefit.geometry.fitting import misfit, refit
-from facefit.geometry.morphable import NOD, RIGID, SHIFT_X, placed
+from facefit.geometry.morphable import NOD, RIGID, SHIFT_X, parameter_units, placed
 from facefit.geometry.placement import Placement, Points
 from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid, standardize
@@ -106,11 +106,6 @@ class HeatmapModel:
             strain = misfit(face_model, fitted, look.points)
         evidence = np.array([1, *look.clues, math.log(strain)])
         return Fit(look.points, parameters, probability(float(self.judge @ evidence)), look.visibility), evidence
-
-
-def parameter_units(count: int) -> Floats:
-    """What a network's output of 1 stands for in each 3D parameter, in face coordinates."""
-    return np.array([0.1, 0.1, 0.3, 0.6, 0.2, 0.1, 0.1] + [1.0] * (count - 7), np.float32)[:count]
 
 
 @kernel

@@ -15,6 +15,8 @@ from facefit.jobs.analysis import Settings
 from facefit.jobs.job import Job
 from facefit.jobs.record import Record
 from facefit.jobs.tasks import Report
+from facefit.tables.formats import FORMATS
+from facefit.tables.layouts import LAYOUTS
 
 _LISTED = 20
 
@@ -22,12 +24,12 @@ _LISTED = 20
 def run(
     inputs: options.Inputs,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="A .csv, .jsonl or .parquet table. Without it, CSV is printed.")
+        Path | None, Option("--output", "-o", help=f"The table: {', '.join(FORMATS)}. Without it, CSV is printed.")
     ] = None,
     draw: Annotated[Path | None, Option(help="Draw the results: into a picture, an .mp4, or a folder.")] = None,
     plot: Annotated[Path | None, Option(help="Plot each video's pose and openness: into a .png, or a folder.")] = None,
     model: options.Model = "default",
-    layout: Annotated[str, Option("--format", help="The table's columns: facefit or openface.")] = "facefit",
+    layout: Annotated[str, Option("--format", help=f"The table's columns: {' or '.join(LAYOUTS)}.")] = "facefit",
     fov: Annotated[float | None, Option(help="The camera's horizontal field of view, in degrees.")] = None,
     max_faces: options.MaxFaces = None,
     min_face: options.MinFace = None,

@@ -97,6 +97,11 @@ def scale_of(parameters: Doubles) -> float:
     return math.exp((parameters[SCALE_X] + parameters[SCALE_Y]) / 2)
 
 
+def parameter_units(count: int) -> Floats:
+    """What a network's output of 1 stands for in each 3D parameter, in face coordinates."""
+    return np.array([0.1, 0.1, 0.3, 0.6, 0.2, 0.1, 0.1] + [1.0] * (count - 7), np.float32)[:count]
+
+
 def origin_of(parameters: Doubles) -> complex:
     return complex(parameters[SHIFT_X], parameters[SHIFT_Y])
 

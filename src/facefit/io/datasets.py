@@ -13,7 +13,8 @@ from facefit.compute.kernel import Array, Doubles
 from facefit.errors import DatasetError
 from facefit.geometry.schemes import Scheme, scheme_for
 from facefit.io.images import IMAGE_SUFFIXES
-from facefit.io.labels import ANGLES, DIFFICULTIES, LABEL_READERS, LabelledFace, image_path, read_pts, read_scheme
+from facefit.io.label_formats import LABEL_FORMATS, read_labels
+from facefit.io.labels import ANGLES, DIFFICULTIES, LabelledFace, image_path, read_pts, read_scheme
 from facefit.io.text import read_numbers, read_rows
 
 BOX_COLUMNS = ("x0", "y0", "x1", "y1")
@@ -55,10 +56,10 @@ def read_dataset(path: Path, *, training: bool, images: Path | None = None) -> D
         faces = list(_read_folder(path, training))
     elif not path.exists():
         raise DatasetError(f"{path}: no such file or folder")
-    elif path.suffix.lower() in LABEL_READERS:
-        faces = list(LABEL_READERS[path.suffix.lower()](path, images or path.parent))
+    elif path.suffix.lower() in LABEL_FORMATS:
+        faces = read_labels(path, images or path.parent)
     else:
-        raise DatasetError(f"{path}: expected a folder of .pts files, or a {', '.join(LABEL_READERS)} file")
+        raise DatasetError(f"{path}: expected a folder of .pts files, or a {', '.join(LABEL_FORMATS)} file")
     if not faces:
         raise DatasetError(f"{path}: no labelled faces to {'train' if training else 'evaluate'} on")
     count = Counter(len(face.points) for face in faces).most_common(1)[0][0]

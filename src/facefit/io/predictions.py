@@ -11,7 +11,8 @@ import numpy as np
 from facefit.compute.kernel import Doubles
 from facefit.errors import DatasetError
 from facefit.geometry.placement import Points
-from facefit.io.labels import ANGLES, LABEL_READERS, read_pts
+from facefit.io.label_formats import LABEL_FORMATS, read_labels
+from facefit.io.labels import ANGLES, read_pts
 from facefit.io.text import read_numbers, read_rows
 
 Name = tuple[str, ...]
@@ -39,11 +40,11 @@ def read_predictions(path: Path) -> list[Prediction]:
         raise DatasetError(f"{path}: no such file or folder")
     elif path.suffix.lower() == ".csv":
         found = list(_read_table(path, None))
-    elif path.suffix.lower() in LABEL_READERS:
-        faces = LABEL_READERS[path.suffix.lower()](path, Path())
+    elif path.suffix.lower() in LABEL_FORMATS:
+        faces = read_labels(path, Path())
         found = [Prediction(face.image.parts, face.points, _NO_ANGLES, face.place) for face in faces]
     else:
-        raise DatasetError(f"{path}: expected a folder, or a .csv, {', '.join(LABEL_READERS)} file")
+        raise DatasetError(f"{path}: expected a folder, or a .csv, {', '.join(LABEL_FORMATS)} file")
     if not found:
         raise DatasetError(f"{path}: holds no predictions")
     for each in found:

@@ -45,14 +45,14 @@ def analyzer_for(settings: Settings, model_digest: str = "") -> Analyzer:
 
 
 def analyse(media: Media, analyzer: Analyzer, settings: Settings, threads: int = 1) -> Iterator[Frame]:
-    if not media.is_video():
+    if not media.is_video:
         return iter([Frame(0, 0.0, analyzer(media.path))])
     return Tracker(analyzer, threads).track_frames(_excerpt(media, settings, threads))
 
 
 def pictures(media: Media, settings: Settings, threads: int = 1) -> Iterator[Bytes]:
     """The RGB pixels of each frame that `analyse` gives."""
-    if media.is_video():
+    if media.is_video:
         yield from (frame.colours() for frame in _excerpt(media, settings, threads))
     else:
         yield read_colours(media.path)

@@ -25,7 +25,7 @@ def plot_paths(media: Sequence[Media], target: Path | None) -> list[Path | None]
     """As for drawings, but only videos have a plot."""
     if target is None:
         return [None] * len(media)
-    videos = [each.is_video() for each in media]
+    videos = [each.is_video for each in media]
     if not any(videos):
         raise FacefitError("--plot shows change over time, and no input is a video")
     if target.suffix.lower() == ".png" and sum(videos) == 1:
@@ -65,7 +65,7 @@ def _is_own(path: Path) -> bool:
 
 
 def _drawn_suffixes(media: Media) -> tuple[str, ...]:
-    return (".mp4",) if media.is_video() else PICTURE_SUFFIXES
+    return (".mp4",) if media.is_video else PICTURE_SUFFIXES
 
 
 def _with_suffix(name: Path, allowed: tuple[str, ...]) -> Path:

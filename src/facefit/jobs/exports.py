@@ -9,7 +9,8 @@ from PIL import Image
 from facefit.compute.kernel import Bytes
 from facefit.cropping import Template, crop
 from facefit.errors import FacefitError
-from facefit.faces import Face, Frame
+from facefit.face import Face
+from facefit.faces import Frame
 from facefit.geometry.placement import as_points
 from facefit.io.labels import pts_text
 from facefit.io.outputs import replacing, save_picture
@@ -61,5 +62,5 @@ def _frames_with_faces(media: Media, settings: Settings) -> Iterator[tuple[Frame
 
 def _path(folder: Path, media: Media, frame: Frame, face: Face, suffix: str) -> Path:
     """The input's own suffix stays in the name, so that a.jpg and a.png stay apart."""
-    moment = f"_{frame.index:06d}" if media.is_video() else ""
+    moment = f"_{frame.index:06d}" if media.is_video else ""
     return folder / f"{media.name}{moment}_{face.id}{suffix}"

@@ -24,19 +24,21 @@ class Media(NamedTuple):
     path: Path
     name: Path
     """A relative path that no other input has, for the files made from this one."""
+    is_video: bool
 
     def as_named(self, error: Exception) -> str:
         """An error's message, with the file as the user wrote it."""
         return str(error).replace(str(self.path), self.source)
 
-    def is_video(self) -> bool:
-        if self.path.suffix.lower() != ".gif":
-            return self.path.suffix.lower() in VIDEO_SUFFIXES
-        try:
-            with Image.open(self.path, formats=["GIF"]) as image:
-                return bool(getattr(image, "is_animated", False))
-        except (OSError, ValueError, EOFError, IndexError, Image.DecompressionBombError):
-            return False  # Reading it as a photo will say what is wrong.
+
+def _is_video(path: Path) -> bool:
+    if path.suffix.lower() != ".gif":
+        return path.suffix.lower() in VIDEO_SUFFIXES
+    try:
+        with Image.open(path, formats=["GIF"]) as image:
+            return bool(getattr(image, "is_animated", False))
+    except (OSError, ValueError, EOFError, IndexError, Image.DecompressionBombError):
+        return False  # Reading it as a photo will say what is wrong.
 
 
 def stamp(path: Path) -> list[int]:
@@ -62,9 +64,10 @@ def find_media(inputs: Sequence[Path], passed_over: Sequence[Path] = ()) -> list
         raise FacefitError(f"{', '.join(map(str, inputs))}: no photos or videos there")
     folders = [os.path.abspath(each if each.is_dir() else each.parent) for each in inputs]  # noqa: PTH100
     root = Path(os.path.commonpath(folders)) if len({Path(each).anchor for each in folders}) == 1 else None
+    names = (Path(full).relative_to(root) if root else Path(full.replace(":", "", 1)) for full in found)
     return [
-        Media(_printable(path), Path(full), Path(full).relative_to(root) if root else Path(full.replace(":", "", 1)))
-        for full, path in found.items()
+        Media(_printable(path), Path(full), name, _is_video(path))
+        for (full, path), name in zip(found.items(), names, strict=True)
     ]
 
 
@@ -83,7 +86,10 @@ def _walk(folder: Path, avoided: set[Path], above: set[Path]) -> Iterator[Path]:
             continue
         if entry.is_dir():
             yield from _walk(path, avoided, above | {real})
-        elif path.suffix.lower() in MEDIA_SUFFIXES and path.resolve() not in avoided:
+        elif (
+            path.suffix.lower() in MEDIA_SUFFIXES
+            and (path.resolve() if entry.is_symlink() else real / entry.name) not in avoided
+        ):
             yield path
 
 

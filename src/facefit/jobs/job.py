@@ -153,7 +153,7 @@ def _recalled(reports: list[Report], listener: Listener) -> list[Report]:
 
 def _weight(task: Task) -> int:
     size = (stamp(task.media.path) or [0])[0]
-    return _PER_FILE + size * (_PER_VIDEO_BYTE if task.media.is_video() else 1)
+    return _PER_FILE + size * (_PER_VIDEO_BYTE if task.media.is_video else 1)
 
 
 def _batches(weights: dict[Task, int]) -> Iterator[list[Task]]:

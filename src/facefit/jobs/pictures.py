@@ -25,7 +25,7 @@ _PLOTTED_PEOPLE = 10
 def drawing(media: Media, settings: Settings, path: Path) -> Iterator[Watcher]:
     """Draws each frame that it is shown, into a picture or a video."""
     originals = pictures(media, settings)
-    if not media.is_video():
+    if not media.is_video:
         yield lambda frame: save_picture(draw(next(originals), frame.faces), path)
         return
     from facefit.io.video import write_video

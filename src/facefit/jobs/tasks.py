@@ -11,7 +11,7 @@ from facefit.io.outputs import replacing
 from facefit.jobs.analysis import Settings, analyse, analyzer_for
 from facefit.jobs.inputs import Media, stamp
 from facefit.jobs.pictures import drawing, plotting
-from facefit.tables.formats import FORMATS, Format
+from facefit.tables.formats import Format, format_of
 from facefit.tables.layouts import LAYOUTS, Layout, Study
 
 
@@ -51,7 +51,7 @@ class Plan:
 
     @property
     def format(self) -> Format:
-        return FORMATS[self.suffix](self.layout)
+        return format_of(Path(f"table{self.suffix}"))(self.layout)
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from facefit.imaging.pyramid import Pyramid, sample
 from facefit.io.images import read_picture
 from facefit.io.labels import LabelledFace, pts_text
 from facefit.io.outputs import save_picture
+from facefit.loading import bundled_head
 from facefit.posing import ZERO_POSE
-from facefit.synthesis.head import bundled_head
 from facefit.synthesis.profiling import MeshedPhoto, Turned
 from facefit.synthesis.subjects import PoseRange
 

@@ -11,8 +11,8 @@ from facefit.geometry import morphable
 from facefit.geometry.placement import Placement, Points
 from facefit.imaging.pyramid import Pyramid
 from facefit.imaging.window import Window
+from facefit.loading import bundled_head
 from facefit.synthesis.augmentation import cut_edge, degrade, occlude, random_shift
-from facefit.synthesis.head import bundled_head
 from facefit.synthesis.subjects import Subject
 
 

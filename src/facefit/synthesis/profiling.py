@@ -12,10 +12,10 @@ import numpy as np
 
 from facefit.compute.kernel import Array, Doubles, Floats
 from facefit.geometry import morphable
+from facefit.geometry.head import HeadMesh
 from facefit.geometry.morphable import NOD, SCALE_X, SCALE_Y, SHIFT_X, SHIFT_Y, TURN
 from facefit.geometry.placement import Placement, Points, as_points, as_xy, bounds
-from facefit.synthesis.head import HeadMesh, empty_canvas, exposure
-from facefit.synthesis.raster import rasterise
+from facefit.synthesis.raster import empty_canvas, exposure, rasterise
 
 _SPOKES = 40
 _RINGS = np.array([0, 14, 35, 70, 130, 260, 1500])

@@ -15,7 +15,7 @@ from facefit.imaging.pyramid import Pyramid, sample
 from facefit.imaging.window import Window
 from facefit.io.images import read_pyramid
 from facefit.io.labels import LabelledFace
-from facefit.synthesis.head import bundled_head
+from facefit.loading import bundled_head
 from facefit.synthesis.profiling import MeshedPhoto, Turned
 
 _LARGEST_FACE = 200  # Pixels. No model looks closer, so larger faces are stored shrunk.

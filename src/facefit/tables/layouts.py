@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facefit.faces import GOOD_FIT, Face, Frame
+from facefit.face import GOOD_FIT, Face
+from facefit.faces import Frame
 from facefit.geometry.rotations import angles_from_rotation, rotation_towards
 
 Row = list[float]

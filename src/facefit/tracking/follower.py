@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 from facefit.alignment.aligner import Fit
 from facefit.detection.detector import Detection
-from facefit.faces import GOOD_FIT
+from facefit.face import GOOD_FIT
 from facefit.finding import Finder, same_face
 from facefit.imaging.pyramid import Pyramid
-from facefit.synthesis.head import bundled_head
+from facefit.loading import bundled_head
 from facefit.tracking.adaptation import PersonShape
 from facefit.tracking.appearance import bundled_appearance
 from facefit.tracking.search import Search

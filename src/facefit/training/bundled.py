@@ -45,11 +45,11 @@ def card(name: str) -> dict[str, Any]:
     return {"name": name, "command": command, "seed": 0, "data": _DATA[name], "terms": terms}
 
 
-def _head(data: Path, work: Path) -> None:
-    write_model(BUNDLED / "head.facefit", "head", build_head(data / "ict-facekit/face_model.npz"), card("head"))
+def _head(data: Path, work: Path, into: Path) -> None:
+    write_model(into / "head.facefit", "head", build_head(data / "ict-facekit/face_model.npz"), card("head"))
 
 
-def _detector(data: Path, work: Path) -> None:
+def _detector(data: Path, work: Path, into: Path) -> None:
     from facefit.training.networks.detector import train_detector
 
     scenes = read_scenes(data / "scenes/train.csv") + read_empty_scenes(data / "scenes/no-face")
@@ -57,12 +57,12 @@ def _detector(data: Path, work: Path) -> None:
     for dataset in (read_dataset(data / name, training=True) for name in ("300w", "wflw")):
         photos += landmark_photos([face for face in dataset.faces if not is_validation(face.image)], dataset.scheme)
     detector = train_detector(photos, progress=with_progress, checkpoints=work)
-    write_model(BUNDLED / "detector.facefit", "detector", detector, card("detector"))
+    write_model(into / "detector.facefit", "detector", detector, card("detector"))
 
 
-def _appearance(data: Path, work: Path) -> None:
+def _appearance(data: Path, work: Path, into: Path) -> None:
     model = train_appearance(TrainingFaces.load(read_dataset(data / "300w", training=True)), progress=with_progress)
-    write_model(BUNDLED / "appearance.facefit", "appearance", model, card("appearance"))
+    write_model(into / "appearance.facefit", "appearance", model, card("appearance"))
 
 
 def training_of(name: str, data: Path) -> Training:
@@ -75,13 +75,13 @@ def training_of(name: str, data: Path) -> Training:
     }[name]
 
 
-def _landmarks(name: str, data: Path, work: Path) -> None:
+def _landmarks(name: str, data: Path, work: Path, into: Path) -> None:
     training = replace(training_of(name, data), checkpoint=work / f"{name}.pt", progress=with_progress)
     model = training.run(read_dataset(data / "300w", training=True))
-    save_aligner(BUNDLED / f"{name}.facefit", model, {"method": training.method, **card(name)})
+    save_aligner(into / f"{name}.facefit", model, {"method": training.method, **card(name)})
 
 
-BUILDERS: dict[str, Callable[[Path, Path], None]] = {
+BUILDERS: dict[str, Callable[[Path, Path, Path], None]] = {
     "head": _head,
     "detector": _detector,
     "appearance": _appearance,
@@ -94,8 +94,9 @@ def main() -> None:
     parser.add_argument("name", choices=BUILDERS)
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path, default=Path("out/checkpoints"), help="delete it to start afresh")
+    parser.add_argument("--into", type=Path, default=BUNDLED, help="by default, in place of the bundled one")
     arguments = parser.parse_args()
-    BUILDERS[arguments.name](arguments.data, arguments.work)
+    BUILDERS[arguments.name](arguments.data, arguments.work, arguments.into)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ from facefit.geometry.schemes import IBUG_68
 from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid
 from facefit.io.datasets import Dataset, is_validation
+from facefit.loading import bundled_head
 from facefit.synthesis.augmentation import random_shift, random_turn
-from facefit.synthesis.head import bundled_head
 from facefit.synthesis.subjects import Subject
 from facefit.training.progress import Progress, silent
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.spatial import Delaunay, KDTree
 
 from facefit.compute.kernel import Array, Doubles
+from facefit.geometry.head import HeadMesh
 from facefit.geometry.morphable import FULL_TURN, MorphableModel
 from facefit.geometry.rotations import head_rotation
 from facefit.geometry.schemes import IBUG_68
-from facefit.synthesis.head import HeadMesh, depth_behind, empty_canvas, exposure
-from facefit.synthesis.raster import rasterise
+from facefit.synthesis.raster import depth_behind, empty_canvas, exposure, rasterise
 
 COMPONENTS = 34
 

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from facefit.alignment.deep_cascade import GATE, OFFSET, SITE_FEATURES, UNCOVERED, DeepStage, Sites
-from facefit.alignment.heatmap import parameter_units
 from facefit.compute.kernel import Floats
+from facefit.geometry.morphable import parameter_units
 from facefit.layers.dense import Dense
 from facefit.layers.design import Layer
 from facefit.training.networks.loop import reduced_precision

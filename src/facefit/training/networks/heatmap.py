@@ -8,9 +8,9 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from facefit.alignment.heatmap import CELLS, STRIDE, VIEW, VIEW_FACE, HeatmapModel, parameter_units
+from facefit.alignment.heatmap import CELLS, STRIDE, VIEW, VIEW_FACE, HeatmapModel
 from facefit.compute.lanes import padded
-from facefit.geometry.morphable import placed
+from facefit.geometry.morphable import parameter_units, placed
 from facefit.geometry.placement import Placement, Points, as_points, as_xy
 from facefit.geometry.schemes import Scheme
 from facefit.imaging.pyramid import standardize

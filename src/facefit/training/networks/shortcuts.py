@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from facefit.compute.kernel import Array, Floats, kernel
+from facefit.compute.kernel import Array, Floats, helper, kernel
 from facefit.compute.lanes import LANES, load, maximum, minimum, store
 
 _RUN = 64  # Pixels summed in registers before they join a total.
@@ -82,6 +82,12 @@ class _Normalise(torch.autograd.Function):
         return result, torch.from_numpy(of_weight), torch.from_numpy(of_bias), None, None
 
 
+@helper
+def _is_open(inputs: Any, gain: Any, offset: Any) -> Any:
+    """1 in each lane where the ReLU lets its input through, and otherwise 0."""
+    return minimum(maximum((inputs * gain + offset) * 1e20, 0), 1)
+
+
 @kernel
 def _sums(values: Array, inputs: Array, gain: Floats, offset: Floats) -> Floats:
     """For each channel, the sums of `values` and of `values * inputs` where the ReLU is open."""
@@ -93,7 +99,7 @@ def _sums(values: Array, inputs: Array, gain: Floats, offset: Floats) -> Floats:
             total = product = own_gain * 0
             for at in range(start * channels + first, min(start + _RUN, pixels) * channels, channels):
                 read = load(inputs, at)
-                passed = load(values, at) * minimum(maximum((read * own_gain + own_offset) * 1e20, 0), 1)
+                passed = load(values, at) * _is_open(read, own_gain, own_offset)
                 total += passed
                 product += passed * read
             store(totals, first, load(totals, first) + total)
@@ -126,6 +132,6 @@ def _pass_back(
         for first in range(0, channels, LANES):
             at = pixel * channels + first
             read = load(inputs, at)
-            gate = minimum(maximum((read * load(gate_gain, first) + load(gate_offset, first)) * 1e20, 0), 1)
+            gate = _is_open(read, load(gate_gain, first), load(gate_offset, first))
             direct = load(incoming, at) * gate * load(gain, first)
             store(result, at, direct + read * load(slope, first) + load(offset, first))
