@@ -62,7 +62,7 @@ def compare(work):
     poses = [f"{known_mean(each.main_errors):.2f}" for each in scores_on(aflw)]
     for name, scores, row, pose in zip([*models, "dlib"], on_300w, overview, [*poses, "-"], strict=True):
         errors, record = scores.errors["pupils"], work / f"{name}.json"
-        full, minutes = mean_of(errors), json.loads(record.read_text())["seconds"] / 60 if record.exists() else "-"
+        full, minutes = mean_of(errors), json.loads(record.read_text())["cpu_seconds"] / 60 if record.exists() else "-"
         parts = known_mean(errors[is_common]), known_mean(errors[~is_common])
         figures = *map(float, parts), f"{full.value:.2f} ±{full.high - full.value:.2f}", row["area"], row["failed"]
         rows.append([name, *figures, pose, row["ms"], row["MB"], minutes])

@@ -7,6 +7,8 @@ from PIL import Image
 from support import gap
 
 import facefit
+from facefit.geometry.placement import as_points
+from facefit.imaging.painting import paint_strokes
 
 
 def test_drawing_leaves_its_input_alone_and_agrees_with_the_pose(analyzer, photo):
@@ -52,3 +54,20 @@ def test_results_become_a_pandas_table(analyzer, photo):
     table = facefit.to_dataframe([facefit.Frame(0, 0.0, faces), facefit.Frame(1, 0.5, facefit.Faces())])
     assert table.x_30[0] == faces[0].landmarks[30, 0] and table.face_id.isna().tolist() == [False, True]
     assert facefit.to_dataframe(faces).yaw.tolist() == [faces[0].pose.yaw]
+
+
+def test_a_crop_keeps_its_colours_and_is_black_beyond_the_image(face):
+    (cut,) = facefit.crop(np.full((150, 512, 3), (200, 100, 7), np.uint8), [face])
+    pixels = np.asarray(cut)
+    assert (pixels[:150] == (200, 100, 7)).all() and not pixels[-60:].any()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_stroke_covers_the_pixels_within_its_radius(seed):
+    rng, canvas = np.random.default_rng(seed), np.zeros((30, 40, 3), np.uint8)
+    (start, end), radius = as_points(rng.uniform(-10, 45, (2, 2))), rng.uniform(0.4, 4)
+    end = (end, start, start + 20)[seed % 3]
+    paint_strokes(canvas, np.array([[start.real, start.imag, end.real, end.imag, radius, 200, 0, 0], [np.nan] * 8]))
+    pixels = np.arange(40) + 1j * np.arange(30)[:, None]
+    distances = np.abs(pixels[..., None] - np.linspace(start, end, 4000)).min(2)
+    np.testing.assert_allclose(canvas[..., 0], 200 * (radius + 0.5 - distances).clip(0, 1), atol=2)

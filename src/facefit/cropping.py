@@ -6,10 +6,11 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
-from facefit.compute.kernel import Bytes
+from facefit.compute.kernel import Bytes, Floats, kernel
 from facefit.errors import FacefitError
 from facefit.face import Face
 from facefit.geometry.placement import Placement, Points, as_points
+from facefit.imaging.pyramid import Pyramid, warp
 from facefit.io.images import ImageLike, read_colours
 
 Template = Literal["portrait", "arcface"]
@@ -66,16 +67,25 @@ def _five_points(points: Points) -> Points:
 
 
 def _cut(colours: Bytes, frame: Placement, side: int) -> Image.Image:
-    # Pillow's coordinates are those of pixels' corners, and its affine warp does not low-pass.
-    centre, reach = frame.centre + (0.5 + 0.5j), 0.75 * frame.size
-    height, width, _ = colours.shape
-    shrink = min(max(round(frame.size / side), 1), height, width)
-    left, top = (int(max(middle - reach, 0)) for middle in (centre.real, centre.imag))
-    right, bottom = min(int(centre.real + reach) + 1, width), min(int(centre.imag + reach) + 1, height)
+    (height, width, _), reach = colours.shape, 0.75 * frame.size + 2
+    left, top = (int(max(middle - reach, 0)) for middle in (frame.centre.real, frame.centre.imag))
+    right, bottom = min(int(frame.centre.real + reach), width), min(int(frame.centre.imag + reach), height)
     if right <= left or bottom <= top:
         return Image.new("RGB", (side, side))
-    step = frame.axis / side / shrink
-    corner = (centre - complex(left, top)) / shrink - step * side / 2 * (1 + 1j)
-    matrix = step.real, -step.imag, corner.real, step.imag, step.real, corner.imag
-    region = Image.fromarray(colours[top:bottom, left:right]).reduce(shrink)
-    return region.transform((side, side), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)
+    step, centre = complex(frame.axis / side), frame.centre - complex(left, top)
+    bands = (Pyramid.of(colours[top:bottom, left:right, channel]) for channel in range(3))
+    views = tuple(warp(band, centre, step, 1j * step, side, side) for band in bands)
+    return Image.merge("RGB", [Image.fromarray(_rounded(view, frame.centre, step, width, height)) for view in views])
+
+
+@kernel
+def _rounded(view: Floats, centre: complex, step: complex, width: int, height: int) -> Bytes:
+    """8-bit, and black where the view leaves the image."""
+    result, middle = np.empty(view.shape, np.uint8), (len(view) - 1) / 2
+    for row in range(len(view)):
+        first = centre + step * complex(-middle, row - middle) + (0.5 + 0.5j)
+        for column in range(len(view)):
+            x, y = first.real + column * step.real, first.imag + column * step.imag
+            is_inside = (x >= 0) & (x <= width) & (y >= 0) & (y <= height)
+            result[row, column] = np.int32(view[row, column] + np.float32(0.5)) * is_inside
+    return result

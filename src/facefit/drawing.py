@@ -30,8 +30,8 @@ def draw(image: ImageLike, faces: Iterable[Face], *, bgr: bool = False, ids: boo
 def preview(image: ImageLike | None, faces: Sequence[Face], bgr: bool) -> Image.Image:
     """A drawing small enough for a notebook."""
     if image is None:
-        width, height = np.max([(64, 64), *(1.1 * face.box[2:] for face in faces)], axis=0).clip(0, 8192).astype(int)
-        image = np.zeros((height, width), np.uint8)
+        width, height = (1.1 * np.reshape([face.box[2:] for face in faces], (-1, 2))).max(0, initial=64).clip(0, 8192)
+        image = np.zeros((int(height), int(width)), np.uint8)
     picture = draw(image, faces, bgr=bgr, ids=True)
     picture.thumbnail((900, 900))
     return picture

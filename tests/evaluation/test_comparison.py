@@ -67,7 +67,8 @@ def test_every_kind_of_prediction_file_gives_the_same_errors(dataset, tmp_path):
     (tmp_path / "coco.json").write_text(json.dumps({"images": images, "annotations": notes}))
     write_table(tmp_path / "plain.csv", [*rows, ("c/face000.png", rows[0][1])])
     write_table(tmp_path / "windows.csv", [("D:\\set\\" + name.replace("/", "\\"), points) for name, points in rows])
-    for name in ("pts", "openface", "coco.json", "plain.csv", "windows.csv"):
+    (tmp_path / "bare.csv").write_text((tmp_path / "plain.csv").read_text().replace("_", "").replace(",", ";"))
+    for name in ("bare.csv", "pts", "openface", "coco.json", "plain.csv", "windows.csv"):
         np.testing.assert_allclose(errors(dataset, tmp_path / name), 2, atol=0.01)
 
 
@@ -112,7 +113,7 @@ def test_tools_with_other_points_are_all_measured_on_those_they_share(dataset, t
         ("face000.png", 1, "name its folder too"),
         ("elsewhere.png", 1, "none is among"),
         ("a/face000.png", 1 / 200, "in pixels"),
-        ("a/face000.png", np.append(np.nan, np.ones(67)), "line 2"),
+        ("a/face000.png", np.append(np.nan, np.ones(67)), "line 2, column x_0"),
     ],
 )
 def test_unclear_predictions_are_refused(dataset, tmp_path, name, change, message):

@@ -97,9 +97,7 @@ def test_the_detector_trainer_resumes_from_its_checkpoints(tmp_path):
         Scene(image, np.empty((0, 4)), np.empty(0, bool)),
     )
     photos = [*map(Photo.of_scene, scenes), *landmark_photos(dataset.faces, dataset.scheme)]
-    first, resumed = (
-        detector.train_detector(photos, steps=(2, 2, 2), seed=seed, checkpoints=tmp_path) for seed in (0, 1)
-    )
+    first, resumed = (detector.train_detector(photos, steps=(2, 2), seed=seed, checkpoints=tmp_path) for seed in (0, 1))
     np.testing.assert_array_equal(first.refiner.weights[-1], resumed.refiner.weights[-1])
 
 

@@ -15,7 +15,7 @@ from facefit.geometry.schemes import Scheme, scheme_for
 from facefit.io.images import IMAGE_SUFFIXES
 from facefit.io.label_formats import LABEL_FORMATS, read_labels
 from facefit.io.labels import ANGLES, DIFFICULTIES, LabelledFace, image_path, read_pts, read_scheme
-from facefit.io.text import read_numbers, read_rows
+from facefit.io.text import Row, read_cells, read_rows
 
 BOX_COLUMNS = ("x0", "y0", "x1", "y1")
 
@@ -111,19 +111,16 @@ def _read_folder(folder: Path, training: bool) -> Iterator[LabelledFace]:
 def _read_poses(table: Path) -> Iterator[LabelledFace]:
     """Faces with a box and angles, and no points."""
     for place, row in read_rows(table, ["image", *BOX_COLUMNS, *ANGLES]):
-        box, angles = (
-            read_numbers(place, [row[name] for name in names], len(names)) for names in (BOX_COLUMNS, ANGLES)
-        )
+        box, angles = read_cells(place, row, BOX_COLUMNS), read_cells(place, row, ANGLES)
         image, points = image_path(table.parent, row["image"]), np.empty(0, np.complex128)
         yield LabelledFace(image, points, place, box, row.get("split", "").lower(), angles, _flags(row))
 
 
-def _optional(place: str, row: dict[str, str], columns: Sequence[str]) -> Doubles | None:
-    cells = [row.get(name, "") for name in columns]
-    return read_numbers(place, cells, len(cells)) if any(cells) else None
+def _optional(place: str, row: Row, columns: Sequence[str]) -> Doubles | None:
+    return read_cells(place, row, columns) if any(row.get(name) for name in columns) else None
 
 
-def _flags(row: dict[str, str]) -> frozenset[str]:
+def _flags(row: Row) -> frozenset[str]:
     return frozenset(name for column, name in DIFFICULTIES.items() if row.get(column, "").lower() in _YES)
 
 
@@ -131,7 +128,7 @@ def read_scenes(table: Path) -> list[Scene]:
     """The photos of a table with the columns image, x0, y0, x1, y1 and ignore."""
     rows, columns = defaultdict(list), (*BOX_COLUMNS, "ignore")
     for place, row in read_rows(table, ["image", *columns]):
-        rows[row["image"]].append(read_numbers(place, [row[name] for name in columns], 5))
+        rows[row["image"]].append(read_cells(place, row, columns))
     scenes = []
     for name, faces in rows.items():
         boxes, ignored = np.array(faces)[:, :4], np.array(faces)[:, 4] != 0

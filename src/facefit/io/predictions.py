@@ -1,8 +1,8 @@
 """What other tools found, read from the files that they wrote."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import count, takewhile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from facefit.errors import DatasetError
 from facefit.geometry.placement import Points
 from facefit.io.label_formats import LABEL_FORMATS, read_labels
 from facefit.io.labels import ANGLES, read_pts
-from facefit.io.text import read_numbers, read_rows
+from facefit.io.text import Row, read_cells, read_rows
 
 Name = tuple[str, ...]
 """The parts of an image's path, as many as a file gives."""
@@ -66,27 +66,38 @@ def _read_own_file(file: Path, folder: Path) -> Iterator[Prediction]:
 
 
 def _read_table(table: Path, own_image: Name | None) -> Iterator[Prediction]:
+    columns = None
     for place, row in read_rows(table, []):
-        named = next((row[column] for column in _IMAGE_COLUMNS if column in row), "")
-        image = PurePosixPath(named.replace("\\", "/")).parts or own_image
+        image_column, point_columns, angle_columns = columns = columns or _columns_of(row, table, own_image)
+        image = PurePosixPath(row.get(image_column, "").replace("\\", "/")).parts or own_image
         if not image:
-            raise DatasetError(f"{place}: needs its image's name in a column {' or '.join(_IMAGE_COLUMNS)}")
-        numbers = range(sum(1 for _ in takewhile(row.__contains__, (f"x_{index}" for index in count()))))
-        coordinates = [row.get(f"{axis}_{index}", "") for index in numbers for axis in "xy"]
-        angle_columns = next((each for each in (ANGLES, _OPENFACE_ANGLES) if each[0] in row), ())
-        if not (numbers or angle_columns):
-            raise DatasetError(f"{table}: the first row has neither x_0, y_0, x_1... nor {', '.join(ANGLES)}")
-        turns = [row.get(column, "") for column in angle_columns]
-        if _is_blank(coordinates or turns) or row.get("success") in ("0", "0.0"):
+            raise DatasetError(f"{place}: names no image")
+        if _is_blank(row, point_columns or angle_columns) or row.get("success") in ("0", "0.0"):
             continue
-        angles = _NO_ANGLES if _is_blank(turns) else read_numbers(place, turns, 3)
+        angles = _NO_ANGLES if _is_blank(row, angle_columns) else read_cells(place, row, angle_columns)
         if angle_columns == _OPENFACE_ANGLES:
             angles = np.degrees(angles) * (-1, 1, 1)
-        yield Prediction(image, read_numbers(place, coordinates, len(coordinates)).view(np.complex128), angles, place)
+        yield Prediction(image, read_cells(place, row, point_columns).view(np.complex128), angles, place)
 
 
-def _is_blank(cells: Sequence[str]) -> bool:
-    return all(cell.lower() in ("", "nan", "na") for cell in cells)
+def _columns_of(row: Row, table: Path, own_image: Name | None) -> tuple[str, list[str], Sequence[str]]:
+    """Those of the image, the points (x_0, x0 or x_1 on) and the angles."""
+    image = next((column for column in _IMAGE_COLUMNS if column in row), "")
+    if not (image or own_image):
+        raise DatasetError(f"{table}: the first row has no column {' or '.join(_IMAGE_COLUMNS)}")
+    runs = (
+        [name for name in row if re.fullmatch(rf"x{re.escape(mark)}\d{{1,4}}", name)] for mark in ("_", "", " ", ".")
+    )
+    xs = next((run for run in runs if len(run) > 2), [])  # Two would be a box.
+    xs.sort(key=lambda name: int(name.lstrip("x_ .")))
+    angles = next((each for each in (ANGLES, _OPENFACE_ANGLES) if each[0] in row), ())
+    if not (xs or angles):
+        raise DatasetError(f"{table}: the first row has neither x_0, y_0, x_1... nor {', '.join(ANGLES)}")
+    return image, [axis + name[1:] for name in xs for axis in "xy"], angles
+
+
+def _is_blank(row: Row, columns: Sequence[str]) -> bool:
+    return all(row.get(column, "").lower() in ("", "nan", "na") for column in columns)
 
 
 def by_image(predictions: Sequence[Prediction], images: Sequence[Path], root: Path) -> dict[Path, list[Prediction]]:

@@ -14,6 +14,8 @@ from facefit.errors import DatasetError
 
 MAX_LABEL_BYTES = 512 << 20
 
+Row = dict[str, str]
+
 
 def read_bytes(path: Path) -> bytes:
     try:
@@ -38,7 +40,7 @@ def read_json(path: Path) -> Any:
         raise DatasetError(f"{path}: not valid JSON ({error})") from error
 
 
-def read_rows(table: Path, required: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
+def read_rows(table: Path, required: Sequence[str]) -> Iterator[tuple[str, Row]]:
     """Each non-empty row of a CSV file by lower-case column name, with its place for messages.
 
     Of columns that differ only in case, such as OpenFace's x_0 and X_0, the first is kept.
@@ -67,5 +69,19 @@ def read_numbers(place: str, words: Sequence[str], count: int) -> Doubles:
     except ValueError:
         numbers = np.full(1, np.nan)
     if len(numbers) != count or not (np.abs(numbers) < 1e7).all():
-        raise DatasetError(f"{place}: expected {count} numbers, not '{' '.join(words)[:60]}'")
+        raise DatasetError(
+            f"{place}: expected {'a number' if count == 1 else f'{count} numbers'}, not '{' '.join(words)[:60]}'"
+        )
     return numbers
+
+
+def read_cells(place: str, row: Row, columns: Sequence[str]) -> Doubles:
+    """The numbers in some columns of a row."""
+    try:
+        return read_numbers(place, [row.get(column, "") for column in columns], len(columns))
+    except DatasetError:
+        for column in columns:
+            if column not in row:
+                raise DatasetError(f"{place}: has no column {column}") from None
+            read_numbers(f"{place}, column {column}", [row[column]], 1)
+        raise

@@ -36,7 +36,7 @@ def drawing(media: Media, settings: Settings, path: Path) -> Iterator[Watcher]:
         def watch(frame: Frame) -> None:
             nonlocal add
             add = add or stack.enter_context(write_video(stack.enter_context(replacing(path))))
-            add(draw_on(np.require(next(originals), requirements="CW"), frame.faces, ids=True), frame.time)
+            add(draw_on(np.require(next(originals), requirements=["C", "W"]), frame.faces, ids=True), frame.time)
 
         yield watch
 

@@ -1,7 +1,7 @@
 """The record kept beside a table: what made it, from which files, and what became of each."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -32,4 +32,4 @@ class Record:
 
     def write(self, table: Path) -> None:
         with replacing(self.path_for(table)) as draft, draft.open("w") as text:
-            json.dump(asdict(self), text, indent=1)
+            json.dump(self, text, indent=1, default=vars)

@@ -3,11 +3,10 @@
 import json
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from facefit.errors import ImageError, VideoError
-from facefit.io.outputs import replacing
 from facefit.jobs.analysis import Settings, analyse, analyzer_for
 from facefit.jobs.inputs import Media, stamp
 from facefit.jobs.pictures import drawing, plotting
@@ -63,7 +62,7 @@ class Task:
 
     @property
     def report_file(self) -> Path:
-        """Written last: its being there marks the part as whole."""
+        """Written last. A part is whole if this can be read, and gives its length."""
         return self.part.with_suffix(".json")
 
     def picture_stamps(self) -> list[list[int]]:
@@ -74,8 +73,7 @@ class Task:
         return not report.frames or all(each in report.pictures for each in self.picture_stamps())
 
     def save(self, report: Report) -> None:
-        with replacing(self.report_file) as draft:
-            draft.write_text(json.dumps(asdict(report)))
+        self.report_file.write_text(json.dumps(vars(report)))
 
     def saved_report(self) -> Report | None:
         try:
@@ -93,7 +91,7 @@ def run_tasks(plan: Plan, tasks: Sequence[Task]) -> list[Report]:
 def _run(plan: Plan, layout: Layout, table_format: Format, task: Task) -> Report:
     media, analyzer = task.media, analyzer_for(plan.settings, plan.model_digest)
     report, encode = Report(media.source), table_format.encoder(media.source)
-    with replacing(task.part) as draft, draft.open("wb") as part, ExitStack() as stack:
+    with task.part.open("wb") as part, ExitStack() as stack:
         watchers = [stack.enter_context(drawing(media, plan.settings, task.drawing))] if task.drawing else []
         watchers += [stack.enter_context(plotting(media, task.plot))] if task.plot else []
         try:

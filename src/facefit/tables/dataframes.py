@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from facefit.errors import require
 from facefit.faces import Faces, Frame
 from facefit.tables.formats import format_of
@@ -19,6 +21,9 @@ def to_dataframe(results: Faces | Iterable[Frame] | str | os.PathLike[str]) -> A
         frames = [Frame(0, 0.0, results)] if isinstance(results, Faces) else list(results)
         layout = facefit_layout(Study(next((len(face.landmarks) for each in frames for face in each.faces), 68)))
         rows = [row for frame in frames for row in layout.rows(frame)]
-        table = require("pandas", "tables").DataFrame(rows, columns=list(layout.columns), dtype=float)
-    kinds = {"frame": "int64", "face_id": "Int64", "blink": "boolean"}
-    return table.astype({name: kind for name, kind in kinds.items() if name in table})
+        numbers = np.array(rows, np.float64).reshape(-1, len(layout.columns))
+        table = require("pandas", "tables").DataFrame(numbers, columns=list(layout.columns))
+    for name, kind in (("frame", "int64"), ("face_id", "Int64"), ("blink", "boolean")):
+        if name in table:
+            table[name] = table[name].astype(kind)
+    return table

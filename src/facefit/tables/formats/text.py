@@ -18,11 +18,11 @@ class Lines:
     header = b""
 
     def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+        self.layout, self.cells = layout, [f"%.{decimals}f" for decimals in layout.columns.values()]
 
-    def line_encoder(self, cells: list[str], source: str, empty: str, ends: tuple[str, str]) -> Callable[[Row], bytes]:
-        """From a % template for each number, the source's cell, what stands for no number, and a line's two ends."""
-        at = self.layout.source_at
+    def line_encoder(self, source: str, empty: str, ends: tuple[str, str]) -> Callable[[Row], bytes]:
+        """From the source's cell, what stands for no number, and a line's two ends."""
+        at, cells = self.layout.source_at, self.cells
         if at is not None:
             cells = [*cells[:at], "\0", *cells[at:]]  # The name goes in last, so that nothing in it is replaced.
         template = ends[0] + ",".join(cells) + ends[1]
@@ -53,8 +53,7 @@ class Csv(Lines):
         cell = io.StringIO()
         # A spreadsheet would run a name that starts like a formula. Behind ./ it is text, and the same path.
         csv.writer(cell).writerow(["./" + source if source[0] in "=+-@" or source[0].isspace() else source])
-        cells = [f"%.{decimals}f" for decimals in self.layout.columns.values()]
-        return self.line_encoder(cells, cell.getvalue().removesuffix("\r\n"), "", ("", "\n"))
+        return self.line_encoder(cell.getvalue().removesuffix("\r\n"), "", ("", "\n"))
 
     @staticmethod
     def read(path: Path) -> Any:
@@ -62,9 +61,12 @@ class Csv(Lines):
 
 
 class JsonLines(Lines):
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self.cells = [f'"{name}":{cell}' for name, cell in zip(layout.columns, self.cells, strict=True)]
+
     def encoder(self, source: str) -> Callable[[Row], bytes]:
-        cells = [f'"{name}":%.{decimals}f' for name, decimals in self.layout.columns.items()]
-        return self.line_encoder(cells, f'"source":{json.dumps(source)}', "null", ("{", "}\n"))
+        return self.line_encoder(f'"source":{json.dumps(source)}', "null", ("{", "}\n"))
 
     @staticmethod
     def read(path: Path) -> Any:

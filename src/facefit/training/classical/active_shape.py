@@ -21,7 +21,7 @@ def train(faces: TrainingFaces, run: Training) -> Cascade:
 
 def probes_for(shape: ShapeModel) -> Probes:
     """One across the contour at each of its points. A point on none has no normal, and gets two at right angles."""
-    across = {}
+    across: dict[int, tuple[int, int, int]] = {}
     for contour in (each for each in shape.scheme.contours if len(each) > 1):
         is_loop = contour[0] == contour[-1]
         run = (contour[-2], *contour) if is_loop else (contour[0], *contour, contour[-1])

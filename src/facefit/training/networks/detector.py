@@ -1,7 +1,6 @@
-"""Training the detector: the proposal network, then the same again and the refiner on what it gets wrong."""
+"""Training the detector: first the proposal network, then the refiner on what it gets wrong."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -37,8 +36,6 @@ _WINDOW = 96
 _SIZE_RANGES = ((15, 40), (32, 80))  # The face sizes that each output must find.
 _SMALLEST_LABEL = 13
 
-Find = tuple[Photo, Placement]
-
 
 class _Faces:
     """Draws usable faces, half from scenes (the larger the likelier) and half from landmark crops."""
@@ -57,7 +54,7 @@ class _Faces:
         weights /= np.where(exact, weights[exact].sum() * 1.3, weights[~exact].sum())
         self._shares = np.cumsum(weights / weights.sum())
 
-    def draw(self, rng: Generator) -> Find:
+    def draw(self, rng: Generator) -> tuple[Photo, Placement]:
         photo, index = self._faces[int(np.searchsorted(self._shares[:-1], rng.random()))]
         return photo, Placement(complex(photo.centres[index]), complex(photo.axes[index]))
 
@@ -76,15 +73,15 @@ def _random_roll(rng: Generator) -> complex:
     return complex(np.exp(1j * np.radians(rng.normal(0, 8) if rng.random() < 0.6 else rng.uniform(-55, 55))))
 
 
-def _proposal_sample(faces: _Faces, lures: Sequence[Find], rng: Generator) -> tuple[Floats, list[Floats]]:
+def _proposal_sample(faces: _Faces, rng: Generator) -> tuple[Floats, list[Floats]]:
     size = float(np.exp(rng.uniform(np.log(16), np.log(76))))
     mirrored, kind = rng.random() < 0.5, rng.random()
     centre = complex(*rng.uniform(-0.4, 0.4, 2)) * _WINDOW
-    if kind < (0.85 if lures else 0.62):
-        photo, face = faces.draw(rng) if kind < 0.62 else lures[int(rng.integers(len(lures)))]
+    if kind < 0.62:
+        photo, face = faces.draw(rng)
         # Now and then far too close, to learn that an eye or a mouth is not a face.
         size = min(size, 1.8 * face.size) if kind > 0.06 else min(rng.uniform(100, 300), 3 * face.size)
-        step = face.axis / size * (_random_roll(rng) if kind < 0.62 else random_turn(rng, 0, 8))
+        step = face.axis / size * _random_roll(rng)
         window = Window(Placement(face.centre - step * (-centre.conjugate() if mirrored else centre), step), mirrored)
     else:
         photo = faces.backgrounds[rng.integers(len(faces.backgrounds))]
@@ -114,8 +111,8 @@ def _cell_targets(photo: Photo, window: Window, head: int) -> Floats:
     return targets
 
 
-def _proposal_loss(twin: Twin, faces: _Faces, lures: Sequence[Find], rng: Generator, done: float) -> Tensor:
-    views, targets = zip(*(_proposal_sample(faces, lures, rng) for _ in range(32)), strict=True)
+def _proposal_loss(twin: Twin, faces: _Faces, rng: Generator) -> Tensor:
+    views, targets = zip(*(_proposal_sample(faces, rng) for _ in range(32)), strict=True)
     with reduced_precision():
         outputs = twin(torch.from_numpy(np.array(views)[..., None]))
     output = torch.cat([each.flatten(1, 2) for each in outputs], 1).float()
@@ -132,7 +129,7 @@ class _Mistakes:
 
     def __init__(self, proposer: Network, photos: Sequence[Photo], seed: int, progress: Progress) -> None:
         rng = np.random.default_rng(seed)
-        self.found: list[Find] = []
+        self.found: list[tuple[Photo, Placement]] = []
         for photo in progress(photos, "Collecting false proposals"):
             for _ in range(1 if photo.from_landmarks else 6):
                 self._search(proposer, photo, rng)
@@ -170,7 +167,7 @@ def _refiner_view(faces: _Faces, photo: Photo, start: Placement, rng: Generator)
     return standardize(faces.disturb(window.render(photo.image, VIEW), rng, 0j, VIEW_FACE)), window
 
 
-def _refiner_loss(twin: Twin, faces: _Faces, mistakes: _Mistakes, rng: Generator, done: float) -> Tensor:
+def _refiner_loss(twin: Twin, faces: _Faces, mistakes: _Mistakes, rng: Generator) -> Tensor:
     views, targets, weights = [], [], []
     for _ in range(56):
         photo, face = faces.draw(rng)
@@ -202,27 +199,32 @@ def _refiner_loss(twin: Twin, faces: _Faces, mistakes: _Mistakes, rng: Generator
 def train_detector(
     photos: Sequence[Photo],
     *,
-    steps: tuple[int, int, int] = (30_000, 50_000, 70_000),
+    steps: tuple[int, int] = (30_000, 30_000),
     seed: int = 0,
     progress: Progress = silent,
     checkpoints: Path | None = None,
 ) -> Detector:
-    """Learn from scenes, photos with no face, and landmark crops. `steps` has one number for each phase."""
+    """Learn from scenes, photos with no face, and landmark crops. `steps` is for proposer and refiner."""
     torch.manual_seed(seed)
     faces = _Faces(photos)
     proposer, refiner = Twin(PROPOSER, outputs=(len(_FINE) + 1, -1)), Twin(REFINER)
-
-    def train(twin: Twin, loss: Callable[[Generator, float], Tensor], phase: int, rate: float, decay: float) -> None:
-        saved = checkpoints and checkpoints / f"detector-{phase}.pt"
-        twin.train()
-        optimise(
-            twin, loss, steps[phase], seed=seed + phase, progress=progress, checkpoint=saved, rate=rate, decay=decay
-        )
-
-    train(proposer, partial(_proposal_loss, proposer, faces, []), 0, 6e-3, 0.02)
-    # Every false proposal costs a look by the refiner, so the proposer studies its own.
-    lures = _Mistakes(proposer.export(), photos, seed, progress).found
-    train(proposer, partial(_proposal_loss, proposer, faces, lures), 1, 4e-3, 0.02)
+    optimise(
+        proposer,
+        lambda rng, _: _proposal_loss(proposer, faces, rng),
+        steps[0],
+        seed=seed,
+        progress=progress,
+        checkpoint=checkpoints and checkpoints / "proposer.pt",
+        rate=6e-3,
+        decay=0.02,
+    )
     mistakes = _Mistakes(proposer.export(), photos, seed, progress)
-    train(refiner, partial(_refiner_loss, refiner, faces, mistakes), 2, 4e-3, 0.05)
+    optimise(
+        refiner,
+        lambda rng, _: _refiner_loss(refiner, faces, mistakes, rng),
+        steps[1],
+        seed=seed,
+        progress=progress,
+        checkpoint=checkpoints and checkpoints / "refiner.pt",
+    )
     return Detector(proposer.export(), refiner.export())
