@@ -47,7 +47,7 @@ class Poser:
                 model, parameters, points, middle, self._camera_for(size), prior
             )
             if visibility is None:
-                visibility = model.visibility(parameters[TURN])[shape.nearest_ibug]
+                visibility = model.visibility(parameters[TURN]).take(shape.nearest_ibug)
         visibility, inside = _within_image(points, np.ones(len(points)) if visibility is None else visibility, *size)
         confidence = fit.confidence * min(inside / _LEAST_INSIDE, 1) ** 4
         return Face(face_id, as_xy(points), visibility, confidence, pose, landmarks_3d, shape.scheme), parameters
@@ -63,7 +63,6 @@ class Poser:
     ) -> tuple[Pose, Doubles, Doubles]:
         as_ibug, sight, focal = self.shape.scheme.as_ibug, _ray(camera, middle), math.sqrt(camera.fx * camera.fy)
         if self.camera is None:
-            centred = points - middle
             if prior is not None:
                 parameters = refit(model, parameters, as_ibug(points), prior=prior, steps=1)
         else:
@@ -71,8 +70,9 @@ class Poser:
             centred = focal * _turned_rays(_ray(camera, points), rotation_towards(sight.real, sight.imag))
             parameters = morphable.placed(parameters, align(points, centred))
             parameters = refit(model, parameters, as_ibug(centred), focal=focal, prior=prior, steps=4)
-        view = sight, focal, self.camera is not None
-        angles, rotation, centre, lifted = _in_space(model.table, parameters, centred, self.shape.nearest_ibug, *view)
+            points, middle = centred, 0j
+        view = middle, sight, focal, self.camera is not None
+        angles, rotation, centre, lifted = _in_space(model.table, parameters, points, self.shape.nearest_ibug, *view)
         return Pose(*angles, rotation, centre), lifted, parameters
 
     def _camera_for(self, size: tuple[int, int]) -> Camera:
@@ -103,9 +103,16 @@ def _leaning(mean: Points, points: Points, shift: float) -> tuple[Points, comple
 
 @kernel
 def _in_space(
-    table: Floats, parameters: Doubles, points: Points, nearest: Array, sight: complex, focal: float, has_camera: bool
+    table: Floats,
+    parameters: Doubles,
+    points: Points,
+    nearest: Array,
+    middle: complex,
+    sight: complex,
+    focal: float,
+    has_camera: bool,
 ) -> tuple[tuple[float, float, float], Doubles, Doubles, Doubles]:
-    """The angles and rotation; and the centred points at the fitted model's depths, after their own centre."""
+    """The angles and rotation; then the centre of the points at the fitted model's depths, and those points."""
     rotation, to_camera = morphable.rotation_of(parameters), rotation_towards(sight.real, sight.imag)
     depths = np.empty(WIDTH, np.float32)
     for lane in range(0, WIDTH, LANES):
@@ -115,7 +122,7 @@ def _in_space(
     lifted, centre = np.empty((len(points), 3)), np.zeros(3)
     for index in range(len(points)):
         depth = depths[nearest[index]]
-        across = points[index] * (millimetres * (1 + has_camera * depth / distance))
+        across = (points[index] - middle) * (millimetres * (1 + has_camera * depth / distance))
         for axis in range(3):
             sideways = to_camera[axis, 0] * across.real + to_camera[axis, 1] * across.imag
             lifted[index, axis] = sideways + to_camera[axis, 2] * (distance + depth)

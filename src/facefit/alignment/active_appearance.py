@@ -58,7 +58,9 @@ class AppearanceFit(DistributionStage):
     fitting: str
 
     def __post_init__(self) -> None:
-        if self.fitting not in FITTINGS or self.template.anchors.landmarks.max() >= self.count:
+        anchors = self.template.anchors
+        fits = self.components.shape[1:] == self.mean.shape == (len(anchors) * ORIENTATIONS,)
+        if not (fits and self.fitting in FITTINGS and anchors.landmarks.max() < self.count and self.sampling.face_size):
             raise ValueError("the appearance model's parts do not match")
 
     def refine(self, image: Pyramid, frame: Placement, points: Points) -> Points:

@@ -39,10 +39,12 @@ class Aligner(Protocol):
 def fit_with_restarts(aligner: Aligner, image: Pyramid, start: Placement) -> Fit:
     """Fit from a box of unknown origin. While that is doubtful, try it tighter and turned, and keep the surest."""
     best = first = aligner.fit_box(image, start)
+    if first.confidence >= GOOD_FIT:
+        return first
     for stretch in _RESTARTS:
+        best = max(best, aligner.fit_box(image, start.moved(0j, stretch)), key=lambda fit: fit.confidence)
         if best.confidence >= GOOD_FIT:
             break
-        best = max(best, aligner.fit_box(image, start.moved(0j, stretch)), key=lambda fit: fit.confidence)
     # The surest of several tries is surer by luck alone, so its odds are shared among them.
     shared = best.confidence / (best.confidence + (1 + len(_RESTARTS)) * (1 - best.confidence))
     return best._replace(confidence=max(first.confidence, shared))

@@ -51,12 +51,12 @@ class Anchors:
 @kernel
 def place(landmarks: Array, weights: Floats, offsets: Array, points: Points, axis: complex) -> Points:
     """The anchors of a face whose x axis in the points' coordinates is `axis`."""
-    places, parts = np.empty(len(offsets), np.complex128), weights.shape[1]
-    for index in range(len(offsets)):
-        offset = offsets[index] * axis
-        x, y = offset.real, offset.imag
-        for at in range(index * parts, (index + 1) * parts):
-            point = item(points, item(landmarks, at))
-            x, y = x + item(weights, at) * point.real, y + item(weights, at) * point.imag
-        places[index] = complex(x, y)
+    places, count = np.empty(len(offsets), np.complex128), len(offsets)
+    for index in range(count):
+        places[index] = offsets[index] * axis
+    for part in range(weights.shape[1]):
+        for index in range(count):
+            at = index * weights.shape[1] + part
+            point, weight = item(points, item(landmarks, at)), item(weights, at)
+            places[index] += complex(weight * point.real, weight * point.imag)
     return places

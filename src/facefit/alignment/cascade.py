@@ -11,10 +11,10 @@ import numpy as np
 
 from facefit.alignment.aligner import Fit, probability
 from facefit.alignment.sift import Sampling, describe_anew
-from facefit.compute.kernel import Array, Doubles, Floats, kernel
+from facefit.compute.kernel import Array, Doubles, Floats, kernel, thin_kernel
 from facefit.geometry.distribution import PointDistribution
 from facefit.geometry.placement import Placement, Points, carried
-from facefit.geometry.shapes import ShapeModel
+from facefit.geometry.shapes import ShapeModel, laid
 from facefit.imaging.pyramid import Pyramid
 from facefit.layers.dense import Dense, multiply, stacked
 
@@ -47,7 +47,7 @@ def packed_locators(locators: Sequence[Locator]) -> PackedLocators:
     return samplings, *stacked([each.regressor for each in locators])
 
 
-@kernel
+@thin_kernel
 def locate(image: Pyramid, frame: Placement, samplings: Doubles, weights: Array, rows: Floats) -> Placement:
     for index in range(len(samplings)):
         face_size, cell, span = samplings[index]
@@ -56,6 +56,14 @@ def locate(image: Pyramid, frame: Placement, samplings: Doubles, weights: Array,
         centre = frame.centre + frame.axis * complex(move[0], move[1])
         frame = Placement(centre, frame.axis * cmath.exp(complex(np.float64(move[2]), move[3])))
     return frame
+
+
+@kernel
+def start_on(
+    image: Pyramid, box: Placement, mean: Points, parameters: Doubles, locators: PackedLocators
+) -> tuple[Points, Doubles]:
+    """The mean face, laid on the located box."""
+    return laid(mean, parameters, locate(image, box, locators[0], locators[1], locators[2]))
 
 
 class Stage(Protocol):
@@ -111,8 +119,7 @@ class Cascade:
         return self._judged(image, self.run(image, points, self.stages[len(self.stages) // 3 :]))
 
     def start(self, image: Pyramid, box: Placement) -> Points:
-        """The mean face, laid on the located box."""
-        return self.shape.mean_face(locate(image, box, *self._locators))[0]
+        return start_on(image, box, self.shape.mean_points, self.shape.mean_parameters, self._locators)[0]
 
     @cached_property
     def _locators(self) -> PackedLocators:

@@ -37,7 +37,8 @@ class PatchSearch(DistributionStage):
     biases: Floats
 
     def __post_init__(self) -> None:
-        if self.experts.shape != (self.count, TAPS, TAPS, ORIENTATIONS) or self.experts.dtype != np.float32:
+        fits = self.experts.shape == (self.count, TAPS, TAPS, ORIENTATIONS) and self.biases.shape == (self.count,)
+        if not (fits and self.experts.dtype == np.float32 and self.sampling.face_size):
             raise ValueError("the patch experts do not match")
 
     def refine(self, image: Pyramid, frame: Placement, points: Points) -> Points:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facefit.alignment.aligner import Fit, probability
-from facefit.alignment.cascade import Locator, PackedLocators, locate, packed_locators
+from facefit.alignment.cascade import Locator, PackedLocators, packed_locators, start_on
 from facefit.alignment.coupling import advance, state_of
 from facefit.alignment.sift import ORIENTATIONS, Sampling, describe, orientation_integral
 from facefit.compute.kernel import Doubles, Floats, kernel
@@ -66,8 +66,7 @@ class LinearCascade:
         return [self.run(image, self.start(image, start), count=count) for count in range(len(self.stages) + 1)]
 
     def start(self, image: Pyramid, frame: Placement) -> Step:
-        """The mean face, laid on the located box."""
-        return Step(*self.shape.mean_face(locate(image, frame, *self._locators)))
+        return Step(*start_on(image, frame, self.shape.mean_points, self.shape.mean_parameters, self._locators))
 
     def run(self, image: Pyramid, step: Step, first: int = 0, count: int | None = None) -> Step:
         """The stages from `first` on, of the first `count`."""

@@ -1,11 +1,11 @@
 """Dense gradient features: a normalised histogram of orientations at every pixel of a face's view."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from facefit.alignment.sift import ORIENTATIONS, Sampling, blend, orientation_integral, split
-from facefit.compute.kernel import Floats, helper, kernel
+from facefit.alignment.sift import ORIENTATIONS, Sampling, blend, box_sum, orientation_integral, split
+from facefit.compute.kernel import Floats, kernel
 from facefit.compute.lanes import load_half, maximum, sqrt, store
 from facefit.geometry.placement import Placement, Points
 from facefit.imaging.pyramid import Pyramid
@@ -29,14 +29,6 @@ class OrientationMap(NamedTuple):
         return _interpolated(self.histograms, self.face_size, places)
 
 
-@helper
-def _box_sum(sums: Floats, top: int, left: int, bottom: int, right: int) -> Any:
-    upper, lower = top * len(sums) * ORIENTATIONS, bottom * len(sums) * ORIENTATIONS
-    left, right = left * ORIENTATIONS, right * ORIENTATIONS
-    below = load_half(sums, lower + right) - load_half(sums, lower + left)
-    return below - (load_half(sums, upper + right) - load_half(sums, upper + left))
-
-
 @kernel
 def _normalised_cells(sums: Floats, cell: int) -> Floats:
     """Each cell's histogram over the contrast of the three by three cells around it, square-rooted."""
@@ -54,7 +46,7 @@ def _normalised_cells(sums: Floats, cell: int) -> Floats:
             left, right = max(column - cell, 0), min(column + 2 * cell, last)
             around = contrasts[bottom, right] - contrasts[bottom, left] - contrasts[top, right] + contrasts[top, left]
             gain = 1 / ((max(around, 0) / ((bottom - top) * (right - left)) + flat) * cell * cell)
-            histogram = maximum(_box_sum(sums, row, column, row + cell, column + cell) * gain, 0)
+            histogram = maximum(box_sum(load_half, sums, last + 1, row, column, cell) * gain, 0)
             store(histograms, (row * side + column) * ORIENTATIONS, sqrt(histogram))
     return histograms
 

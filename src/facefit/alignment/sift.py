@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from facefit.compute.kernel import Floats, helper, kernel
-from facefit.compute.lanes import item, load_half, maximum, minimum, sqrt, store
+from facefit.compute.lanes import item, load, load_half, maximum, minimum, sqrt, store
 from facefit.geometry.placement import Placement, Points
 from facefit.imaging.pyramid import Pyramid, warp
 
@@ -102,14 +102,14 @@ def describe(sums: Floats, frame: Placement, face_size: float, points: Points, c
             for column in range(corners):
                 between = blend(sums, top * line + lefts[column] * ORIENTATIONS, line, rightwards[column], downward)
                 store(grid, (row * corners + column) * ORIENTATIONS, between)
-        store(totals, 0, _box_sum(grid, 0, CELLS))
+        store(totals, 0, box_sum(load_half, grid, corners, 0, 0, CELLS))
         contrast = flat
         for orientation in range(ORIENTATIONS):
             contrast += totals[orientation]
         for row in range(CELLS):
-            for column in range(CELLS):
-                histogram = maximum(_box_sum(grid, row * corners + column, 1) * (1 / contrast), 0)
-                store(result, index * LENGTH + (row * CELLS + column) * ORIENTATIONS, sqrt(histogram))
+            for column in range(0, CELLS, 2):  # A whole vector holds two cells.
+                histograms = maximum(box_sum(load, grid, corners, row, column, 1) * (1 / contrast), 0)
+                store(result, index * LENGTH + (row * CELLS + column) * ORIENTATIONS, sqrt(histograms))
     return result
 
 
@@ -121,7 +121,7 @@ def describe_anew(
 
 
 @helper
-def _box_sum(grid: Floats, corner: int, cells: int) -> Any:
-    at, right, down = corner * ORIENTATIONS, cells * ORIENTATIONS, cells * (CELLS + 1) * ORIENTATIONS
-    lower = load_half(grid, at + down + right) - load_half(grid, at + down)
-    return lower - (load_half(grid, at + right) - load_half(grid, at))
+def box_sum(read: Any, sums: Floats, corners: int, row: int, column: int, side: int) -> Any:
+    """Over a square of an integral image that is `corners` wide. `read` is `load_half`, or `load` for two squares."""
+    at, right, down = (row * corners + column) * ORIENTATIONS, side * ORIENTATIONS, side * corners * ORIENTATIONS
+    return read(sums, at + down + right) - read(sums, at + down) - (read(sums, at + right) - read(sums, at))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 from facefit.errors import FacefitError
 
@@ -26,6 +27,7 @@ class Camera:
         return cls(focal, focal, (width - 1) / 2, (height - 1) / 2)
 
     @classmethod
+    @lru_cache(maxsize=1)
     def assumed(cls, width: int, height: int) -> "Camera":
         """OpenFace's guess for an unknown camera."""
         focal = (500 * width / 640 + 500 * height / 480) / 2

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ LARGEST_MISFIT = 2.6
 ASPECT_SPREAD = 0.005
 """Of the log ratio of the two scales. Left free, it would stand in for both turn and nod."""
 
-_SETTLED_STEP, _TRUSTED_STEP = 0.002, 0.4  # In radians or log scales. Beyond the second, the linearisation fails.
+_SETTLED_STEP, _TRUSTED_STEP = 0.008, 0.4  # In radians or log scales. Beyond the second, the linearisation fails.
 
 
 class ShapePrior(NamedTuple):
@@ -39,6 +40,7 @@ class ShapePrior(NamedTuple):
     precision: Doubles
 
     @classmethod
+    @cache
     def anyone(cls, components: int) -> "ShapePrior":
         return cls(np.zeros(components), np.ones(components))
 
@@ -51,15 +53,19 @@ def refit(
     focal: float = math.inf,
     prior: ShapePrior | None = None,
     steps: int = 2,
+    settled: float = 0.0,
 ) -> Doubles:
-    """The likeliest parameters near `start`. With a focal length, the camera must be aimed at the face."""
+    """The likeliest parameters near `start`. With a focal length, the camera must be aimed at the face.
+
+    It stops early after a step that changes no angle or log scale by more than `settled`.
+    """
     prior = prior or ShapePrior.anyone(len(model.basis))
-    return _gauss_newton(model.table, start, points, prior.mean, prior.precision, focal, steps)
+    return _gauss_newton(model.table, start, points, prior.mean, prior.precision, focal, steps, settled)
 
 
 def fit_parameters(model: MorphableModel, points: Points) -> Doubles:
     """The likeliest weak-perspective parameters for 68 landmarks, of which some may be NaN."""
-    return refit(model, _roughly(model.table, points), points, steps=8)
+    return refit(model, _roughly(model.table, points), points, steps=8, settled=_SETTLED_STEP)
 
 
 @kernel
@@ -101,6 +107,7 @@ def _gauss_newton(
     prior_precision: Doubles,
     focal: float,
     steps: int,
+    settled: float,
 ) -> Doubles:
     parameters, size = start.copy(), len(start)
     system = np.zeros((size, (size // LANES + 1) * LANES), np.float32)  # The normal matrix, and then the gradient.
@@ -135,7 +142,7 @@ def _gauss_newton(
             longest = max(longest, abs(step[row]))
         for row in range(size):
             parameters[row] += step[row] * (_TRUSTED_STEP / max(longest, _TRUSTED_STEP))
-        if longest < _SETTLED_STEP:
+        if longest < settled:
             break
     return parameters
 

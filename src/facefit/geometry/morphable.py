@@ -78,8 +78,11 @@ class MorphableModel:
         return np.asarray((1 - share) * vertices[self.outline[knot]] + share * vertices[self.outline[knot + 1]])
 
     def visibility(self, turn: float) -> Doubles:
-        knot, share = between_turns(len(self.exposure), turn)
-        return np.asarray((1 - share) * self.exposure[knot] + share * self.exposure[knot + 1], np.float64)
+        return _between_rows(self._exposure, turn)
+
+    @cached_property
+    def _exposure(self) -> Doubles:
+        return self.exposure.astype(np.float64)
 
     def project(self, parameters: Doubles) -> Points:
         """g(p): the landmarks under weak perspective."""
@@ -131,6 +134,14 @@ def between_turns(knots: int, turn: float) -> tuple[int, float]:
     position = min(position, knots - 1.0) if position > 0 else 0.0
     knot = min(int(position), knots - 2)
     return knot, position - knot
+
+
+@kernel
+def _between_rows(rows: Doubles, turn: float) -> Doubles:
+    (knot, share), result = between_turns(len(rows), turn), np.empty(LANDMARKS)
+    for index in range(LANDMARKS):
+        result[index] = (1 - share) * rows[knot, index] + share * rows[knot + 1, index]
+    return result
 
 
 @helper

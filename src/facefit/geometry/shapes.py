@@ -69,7 +69,7 @@ class ShapeModel:
         return Placement.around(points, float(np.angle(self.frame_of(points).axis)))
 
     def mean_face(self, frame: Placement) -> tuple[Points, Doubles]:
-        return _laid(self.mean_points, self.mean_parameters, frame)
+        return laid(self.mean_points, self.mean_parameters, frame)
 
     def parameters_for(self, points: Points, known: Doubles | None) -> Doubles:
         """The parameters that the model's regressors work with: those known, or else fitted."""
@@ -99,7 +99,7 @@ class ShapeModel:
 
 
 @kernel
-def _laid(points: Points, parameters: Doubles, frame: Placement) -> tuple[Points, Doubles]:
+def laid(points: Points, parameters: Doubles, frame: Placement) -> tuple[Points, Doubles]:
     return carried(points, frame), placed(parameters, frame) if len(parameters) else parameters
 
 

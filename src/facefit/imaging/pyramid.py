@@ -1,6 +1,5 @@
 """An image with its halvings, and warps that read from the level that does not alias."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,15 +22,18 @@ class Pyramid(NamedTuple):
     @classmethod
     def of(cls, luma: Bytes) -> "Pyramid":
         """Build the pyramid of an (H, W) image."""
-        return cls.filled(luma.shape[0], luma.shape[1], lambda base: np.copyto(base, luma))
+        pyramid = cls.blank(*luma.shape)
+        pyramid.luma[...] = luma
+        return pyramid.halved()
 
     @classmethod
-    def filled(cls, height: int, width: int, fill: Callable[[Bytes], None]) -> "Pyramid":
-        """Build a pyramid whose full-size image `fill` writes in place."""
-        pixels = np.empty(height * width * 4 // 3 + width + 2, np.uint8)
-        fill(pixels[: height * width].reshape(height, width))
-        _fill_levels(pixels, pixels, height, width)
-        return cls(pixels, height, width)
+    def blank(cls, height: int, width: int) -> "Pyramid":
+        """Room for one. Write its full-size image, and then call `halved`."""
+        return cls(np.empty(height * width * 4 // 3 + width + 2, np.uint8), height, width)
+
+    def halved(self) -> "Pyramid":
+        _fill_levels(self.pixels, self.pixels, self.height, self.width)
+        return self
 
     @property
     def luma(self) -> Bytes:

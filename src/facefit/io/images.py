@@ -33,9 +33,9 @@ def read_pyramid(image: ImageLike, bgr: bool = False) -> Pyramid:
     is_reversed = pixels.strides[2] < 0  # Such a view is read as it lies in memory, without a copy.
     colours = np.ascontiguousarray(pixels[..., ::-1] if is_reversed else pixels).reshape(-1)
     colours.flags.writeable = False  # So that one compiled kernel serves every caller.
-    return Pyramid.filled(
-        pixels.shape[0], pixels.shape[1], lambda luma: _weigh_colours(colours, is_reversed, luma.reshape(-1))
-    )
+    pyramid = Pyramid.blank(*pixels.shape[:2])
+    _weigh_colours(colours, is_reversed, pyramid.pixels)
+    return pyramid.halved()
 
 
 def read_colours(image: ImageLike, bgr: bool = False) -> Bytes:
@@ -52,10 +52,10 @@ def read_picture(image: ImageLike, bgr: bool = False) -> Image.Image:
 def _weigh_colours(colours: Bytes, is_reversed: bool, luma: Bytes) -> None:
     # Two loops with constant weights vectorise three times as well as one with variable ones.
     if is_reversed:
-        for index in range(len(luma)):
+        for index in range(len(colours) // 3):
             luma[index] = _luma(colours, 3 * index + 2, 3 * index + 1, 3 * index)
     else:
-        for index in range(len(luma)):
+        for index in range(len(colours) // 3):
             luma[index] = _luma(colours, 3 * index, 3 * index + 1, 3 * index + 2)
 
 

@@ -15,8 +15,8 @@ from facefit.training.faces import TrainingFaces
 from facefit.training.runs import Training
 
 _REACHES = (0.17, 0.115, 0.08, 0.06, 0.045)  # How far from its landmark a tree reads, in faces.
-_PIXELS, _TREES, _DEPTH = 24, 14, 4  # For each landmark.
-_PENALTY_SHARE, _SWEEPS = 0.25, 6
+_PIXELS, _TREES, _DEPTH = 18, 7, 4  # For each landmark.
+_PENALTY_SHARE, _SWEEPS = 0.12, 6
 
 
 def train(faces: TrainingFaces, run: Training) -> Cascade:

@@ -13,9 +13,9 @@ from facefit.training.classical.trees import DIET, Sample
 from facefit.training.faces import TrainingFaces
 from facefit.training.runs import Training
 
-_REACHES = tuple(np.geomspace(0.15, 0.037, 10).tolist())  # How far from the landmarks each stage reads, in faces.
-_PIXELS, _MOST_TREES, _DEPTH = 1200, 680, 4
-_RATE, _PENALTY = 0.12, 100.0
+_REACHES = tuple(np.geomspace(0.15, 0.04, 8).tolist())  # How far from the landmarks each stage reads, in faces.
+_PIXELS, _MOST_TREES, _DEPTH = 900, 560, 4
+_RATE, _PENALTY = 0.14, 100.0
 
 
 def train(faces: TrainingFaces, run: Training) -> Cascade:
