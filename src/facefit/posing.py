@@ -40,12 +40,7 @@ class Poser:
         points, middle = _leaning(shape.mean_points, fit.points, shape.label_shift)
         pose = landmarks_3d = parameters = None
         if model := shape.face_model:
-            parameters = (
-                fit_parameters(model, shape.scheme.as_ibug(points)) if fit.parameters is None else fit.parameters
-            )
-            pose, landmarks_3d, parameters = self._head(
-                model, parameters, points, middle, self._camera_for(size), prior
-            )
+            pose, landmarks_3d, parameters = self._head(model, Fit(points, fit.parameters), middle, size, prior)
             if visibility is None:
                 visibility = model.visibility(parameters[TURN]).take(shape.nearest_ibug)
         visibility, inside = _within_image(points, np.ones(len(points)) if visibility is None else visibility, *size)
@@ -53,15 +48,11 @@ class Poser:
         return Face(face_id, as_xy(points), visibility, confidence, pose, landmarks_3d, shape.scheme), parameters
 
     def _head(
-        self,
-        model: MorphableModel,
-        parameters: Doubles,
-        points: Points,
-        middle: complex,
-        camera: Camera,
-        prior: ShapePrior | None,
+        self, model: MorphableModel, fit: Fit, middle: complex, size: tuple[int, int], prior: ShapePrior | None
     ) -> tuple[Pose, Doubles, Doubles]:
-        as_ibug, sight, focal = self.shape.scheme.as_ibug, _ray(camera, middle), math.sqrt(camera.fx * camera.fy)
+        points, as_ibug, camera = fit.points, self.shape.scheme.as_ibug, self._camera_for(size)
+        parameters = fit_parameters(model, as_ibug(points)) if fit.parameters is None else fit.parameters
+        sight, focal = _ray(camera, middle), math.sqrt(camera.fx * camera.fy)
         if self.camera is None:
             if prior is not None:
                 parameters = refit(model, parameters, as_ibug(points), prior=prior, steps=1)

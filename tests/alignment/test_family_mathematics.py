@@ -7,8 +7,8 @@ from support import MODEL, random_parameters
 
 from facefit.alignment.active_appearance import FITTINGS, AppearanceFit
 from facefit.alignment.active_shape import REACH, Gaussians, Probes, ProfileSearch, profiles
-from facefit.alignment.anchors import Anchors
-from facefit.alignment.constrained_local import WINDOW, PatchSearch, mean_shifts, square
+from facefit.alignment.anchors import Anchors, square
+from facefit.alignment.constrained_local import WINDOW, PatchSearch, mean_shifts
 from facefit.alignment.forests import RANK, Pixels, sum_leaves
 from facefit.alignment.orientation_map import OrientationMap
 from facefit.alignment.sift import Sampling

@@ -125,6 +125,13 @@ def test_drawings_and_plots(facefit_command, study):
         assert [frame.time for frame in frames] == pytest.approx(np.arange(9) / 30, abs=1e-3)
 
 
+def test_the_rows_of_an_input_that_has_gone_are_kept(facefit_command, study):
+    facefit_command("run", study / "a.JPG", "-o", "out.csv")
+    (study / "a.JPG").unlink()
+    code, _, err = facefit_command("run", study / "a.JPG", "-o", "out.csv")
+    assert code == 1 and "missing" in err and rows_of("out.csv")[0]["face_id"] == "0"
+
+
 def test_a_finished_job_does_nothing_and_changes_are_noticed(facefit_command, study, analysed):
     facefit_command("run", study, "-o", "out.csv")
     record, before = json.loads(Path("out.csv.run.json").read_text()), Path("out.csv").stat().st_mtime_ns

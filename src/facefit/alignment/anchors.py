@@ -48,6 +48,12 @@ class Anchors:
         return (modes[:, self.landmarks] * self.weights).sum(2)
 
 
+def square(side: int) -> Points:
+    """A grid of unit steps about the origin, row by row."""
+    line = np.arange(side) - (side - 1) / 2
+    return (line + 1j * line[:, None]).ravel()
+
+
 @kernel
 def place(landmarks: Array, weights: Floats, offsets: Array, points: Points, axis: complex) -> Points:
     """The anchors of a face whose x axis in the points' coordinates is `axis`."""

@@ -19,8 +19,8 @@ from facefit.imaging.pyramid import Pyramid
 from facefit.layers.dense import Dense, multiply, stacked
 
 _GRID = (np.linspace(-0.45, 0.45, 4) + 1j * np.linspace(-0.45, 0.45, 4)[:, None]).ravel()
-_JUDGING = Sampling(face_size=32.0, cell=0.07, span=1.4)
-_JUDGED_POINTS = 24
+# Stored judges have learned from these, so they are part of the file format.
+_JUDGING, _JUDGED_POINTS = Sampling(face_size=32.0, cell=0.07, span=1.4), 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,9 +132,8 @@ class Cascade:
 
     def evidence(self, image: Pyramid, points: Points) -> Floats:
         """What the judge reads: descriptors at a spread of the points."""
-        return _JUDGING.describe(
-            image, self.shape.frame_of(points), points[:: 1 + len(points) // _JUDGED_POINTS].copy()
-        )
+        spread = points[:: 1 + len(points) // _JUDGED_POINTS].copy()
+        return _JUDGING.describe(image, self.shape.frame_of(points), spread)
 
     def _judged(self, image: Pyramid, points: Points) -> Fit:
         return Fit(points, None, probability(self.judge(self.evidence(image, points))[0]) if self.judge else 1.0)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from facefit.alignment.anchors import square
 from facefit.alignment.cascade import Cascade, DistributionStage
 from facefit.alignment.orientation_map import OrientationMap
 from facefit.alignment.sift import ORIENTATIONS, Sampling
@@ -16,14 +17,6 @@ TAPS, WINDOW = 6, 11
 """The side of a patch in cells, and of a response map in half cells."""
 
 _KERNEL_WIDTHS = (3.0, 2.2, 1.6, 1.2, 1.0)  # In half cells. A wide kernel first passes over small false peaks.
-
-
-def square(side: int) -> Points:
-    """A grid of unit steps about the origin, row by row."""
-    line = np.arange(side) - (side - 1) / 2
-    return (line + 1j * line[:, None]).ravel()
-
-
 _SEARCHED = square(WINDOW + 2 * (TAPS - 1))
 
 

@@ -15,7 +15,7 @@ from facefit.geometry.placement import Placement, Points, align
 from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid, warp_into
 from facefit.layers import dense, network
-from facefit.layers.dense import Dense, joined, multiply
+from facefit.layers.dense import Dense, dot, joined, multiply
 from facefit.layers.network import Network
 
 STAGES_FROM_A_SHAPE = 2
@@ -181,16 +181,8 @@ def _run(
     if len(parameters):
         evidence[3] = math.log(strain(table, parameters, points))
     if len(faceness):  # Beyond a plain yes, it says nothing about the fit.
-        evidence[4] = min(_weighed(hidden, faceness) + faceness[-1], 4)
-    return points, parameters, _weighed(evidence, judge), visibility, evidence, hidden
-
-
-@helper
-def _weighed(values: Array, weights: Doubles) -> float:
-    result = 0.0
-    for index in range(len(values)):
-        result += values[index] * weights[index]
-    return result
+        evidence[4] = min(dot(hidden, faceness) + faceness[-1], 4)
+    return points, parameters, dot(evidence, judge), visibility, evidence, hidden
 
 
 @helper

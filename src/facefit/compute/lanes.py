@@ -26,8 +26,8 @@ CPU_FEATURES = {each[1:] for each in _FEATURES.split(",") if each.startswith("+"
 HAS_WIDE_REGISTERS = "avx512f" in CPU_FEATURES
 """Whether a dozen vectors and more fit in registers at once."""
 
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_FUSABLE = ("contract",)
+_FLOAT, INT = ir.FloatType(), ir.IntType(32)
+FUSABLE = ("contract",)
 
 
 class Lanes(types.Type):
@@ -60,9 +60,7 @@ def aligned(array: Array) -> Array:
 
 def splat(builder: Any, value: Any, count: int) -> Any:
     empty = ir.VectorType(value.type, count)(ir.Undefined)
-    return builder.shuffle_vector(
-        builder.insert_element(empty, value, _INT(0)), empty, ir.VectorType(_INT, count)(None)
-    )
+    return builder.shuffle_vector(builder.insert_element(empty, value, INT(0)), empty, ir.VectorType(INT, count)(None))
 
 
 def call(builder: Any, name: str, result: Any, *arguments: Any, fastmath: tuple[str, ...] = ()) -> Any:
@@ -89,7 +87,7 @@ def _emit_load(array: Any, count: int) -> Any:
         if array.dtype == types.float32:
             return values
         if array.dtype == types.uint16:
-            ints = ir.VectorType(_INT, count)
+            ints = ir.VectorType(INT, count)
             return builder.bitcast(builder.shl(builder.zext(values, ints), ints([16] * count)), floats)
         return (builder.sitofp if array.dtype.signed else builder.uitofp)(values, floats)
 
@@ -122,14 +120,14 @@ def store(_: Any, array: Any, offset: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         stored = args[2]
         if array.dtype == types.uint16:
-            ints = ir.VectorType(_INT, values.count)
+            ints = ir.VectorType(INT, values.count)
             rounded = builder.add(builder.bitcast(stored, ints), ints([0x8000] * values.count))
             halves = ir.VectorType(ir.IntType(16), values.count)
             stored = builder.trunc(builder.lshr(rounded, ints([16] * values.count)), halves)
         elif array.dtype == types.int16:
             # In a float just above this, the lowest bits count whole numbers.
             ints = builder.bitcast(
-                builder.fadd(stored, stored.type([1.5 * 2**23] * values.count)), ir.VectorType(_INT, values.count)
+                builder.fadd(stored, stored.type([1.5 * 2**23] * values.count)), ir.VectorType(INT, values.count)
             )
             stored = builder.trunc(ints, ir.VectorType(ir.IntType(16), values.count))
         builder.store(stored, address(context, builder, array, args[0], args[1], stored.type), align=1)
@@ -177,9 +175,9 @@ def minimum(left: Any, right: Any) -> Any:
 _binary(maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 _binary(minimum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 for _function in (operator.add, operator.iadd):
-    _binary(_function, partial(ir.IRBuilder.fadd, flags=_FUSABLE))
-_binary(operator.sub, partial(ir.IRBuilder.fsub, flags=_FUSABLE))
-_binary(operator.mul, partial(ir.IRBuilder.fmul, flags=_FUSABLE))
+    _binary(_function, partial(ir.IRBuilder.fadd, flags=FUSABLE))
+_binary(operator.sub, partial(ir.IRBuilder.fsub, flags=FUSABLE))
+_binary(operator.mul, partial(ir.IRBuilder.fmul, flags=FUSABLE))
 _binary(operator.truediv, ir.IRBuilder.fdiv)
 
 
@@ -212,39 +210,3 @@ def largest(_: Any, values: Any) -> Any:
         return call(builder, f"llvm.vector.reduce.fmax.v{values.count}f32", _FLOAT, args[0], fastmath=("nnan",))
 
     return types.float32(values), emit
-
-
-@intrinsic
-def interpolate(_: Any, pixels: Any, start: Any, width: Any, xs: Any, ys: Any) -> Any:
-    """`interpolate(pixels, start, width, xs, ys)`: bilinear samples of the 8-bit image at `start`.
-
-    Points must lie inside the image, and one more row and pixel must be readable after it.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        floats, ints = args[3].type, ir.VectorType(_INT, xs.count)
-        pair = ir.IntType(16)
-        columns, rows = builder.fptosi(args[3], ints), builder.fptosi(args[4], ints)
-        row_length = builder.shuffle_vector(
-            builder.insert_element(ints(None), builder.trunc(args[2], _INT), _INT(0)), ints(None), ints(None)
-        )
-        offsets = builder.add(builder.mul(rows, row_length), columns)
-
-        def blend(low: Any, high: Any, position: Any, whole: Any) -> Any:
-            share = builder.fsub(position, builder.sitofp(whole, floats))
-            return builder.fadd(low, builder.fmul(builder.fsub(high, low), share, flags=_FUSABLE), flags=_FUSABLE)
-
-        def read_row(origin: Any) -> Any:
-            # Plain loads of two neighbours at a time: gather instructions are slower on many CPUs.
-            pairs = ir.VectorType(pair, xs.count)(None)
-            for lane in map(_INT, range(xs.count)):
-                offset = builder.add(origin, builder.zext(builder.extract_element(offsets, lane), origin.type))
-                value = builder.load(address(context, builder, pixels, args[0], offset, pair), align=1)
-                pairs = builder.insert_element(pairs, value, lane)
-            both = builder.zext(pairs, ints)
-            left, right = builder.and_(both, ints([255] * xs.count)), builder.lshr(both, ints([8] * xs.count))
-            return blend(builder.sitofp(left, floats), builder.sitofp(right, floats), args[3], columns)
-
-        return blend(read_row(args[1]), read_row(builder.add(args[1], args[2])), args[4], rows)
-
-    return xs(pixels, types.intp, types.intp, xs, ys), emit

@@ -12,11 +12,11 @@ from numba import types
 from numba.extending import intrinsic, models, register_model
 
 from facefit.compute.kernel import Floats, helper
-from facefit.compute.lanes import CPU_FEATURES, LANES, Lanes, address, call, item, largest, load, maximum, splat
+from facefit.compute.lanes import CPU_FEATURES, INT, LANES, Lanes, address, call, item, largest, load, maximum, splat
 
 LARGEST_PAIRED, LARGEST_SUM = 2**15 - 2, 0.99 * 2**31
 
-_INT, _SHORT = ir.IntType(32), ir.IntType(16)
+_SHORT = ir.IntType(16)
 # LLVM does not find x86's instruction for this in plain arithmetic. Other CPUs get the plain arithmetic.
 _INSTRUCTIONS = {"avx512bw": (16, "llvm.x86.avx512.pmaddw.d.512"), "avx2": (8, "llvm.x86.avx2.pmadd.wd")}
 _INSTRUCTION = next((each for feature, each in _INSTRUCTIONS.items() if feature in CPU_FEATURES), None)
@@ -31,14 +31,14 @@ class Words(types.Type):
 @register_model(Words)
 class _WordsModel(models.PrimitiveModel):
     def __init__(self, manager: Any, words: Words) -> None:
-        super().__init__(manager, words, ir.VectorType(_INT, words.count))
+        super().__init__(manager, words, ir.VectorType(INT, words.count))
 
 
 @intrinsic
 def no_sums(_: Any, vectors: Any) -> Any:
     """`no_sums(vectors)`: 16 zeros for each item of a tuple, whose length a kernel is compiled for."""
     count = LANES * vectors.count
-    return Words(count)(vectors), lambda *_: ir.VectorType(_INT, count)(None)
+    return Words(count)(vectors), lambda *_: ir.VectorType(INT, count)(None)
 
 
 @intrinsic
@@ -49,20 +49,20 @@ def load_pairs(_: Any, array: Any, offset: Any, vectors: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         stored = ir.VectorType(context.get_data_type(array.dtype), 2 * count)
         values = builder.load(address(context, builder, array, args[0], args[1], stored), align=1)
-        return builder.bitcast(builder.sext(values, ir.VectorType(_SHORT, 2 * count)), ir.VectorType(_INT, count))
+        return builder.bitcast(builder.sext(values, ir.VectorType(_SHORT, 2 * count)), ir.VectorType(INT, count))
 
     is_fit = array.layout == "C" and array.dtype in (types.int8, types.int16)
     return (Words(count)(array, types.intp, vectors), emit) if is_fit else None
 
 
 def _picked(builder: Any, one: Any, other: Any, lanes: range) -> Any:
-    return builder.shuffle_vector(one, other, ir.VectorType(_INT, len(lanes))(list(lanes)))
+    return builder.shuffle_vector(one, other, ir.VectorType(INT, len(lanes))(list(lanes)))
 
 
 def _pair_products(builder: Any, left: Any, right: Any) -> Any:
     """Of two vectors of 16-bit numbers, the sum of each two neighbouring products."""
     count = left.type.count
-    ints = ir.VectorType(_INT, count // 2)
+    ints = ir.VectorType(INT, count // 2)
     if _INSTRUCTION is None:
         evens, odds = (
             builder.mul(
@@ -85,7 +85,7 @@ def add_products(_: Any, sums: Any, pairs: Any, array: Any, offset: Any) -> Any:
     """`add_products(sums, pairs, array, offset)`: each sum, plus its pair times the two int16 at `offset`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pair = builder.load(address(context, builder, array, args[2], args[3], _INT), align=1)
+        pair = builder.load(address(context, builder, array, args[2], args[3], INT), align=1)
         shorts = ir.VectorType(_SHORT, 2 * sums.count)
         both = (builder.bitcast(each, shorts) for each in (args[1], splat(builder, pair, sums.count)))
         return builder.add(args[0], _pair_products(builder, *both))

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from facefit.compute.bilinear import interpolate
 from facefit.compute.kernel import Bytes, Floats, helper, kernel, routine
-from facefit.compute.lanes import LANES, interpolate, item, load, maximum, minimum, store
+from facefit.compute.lanes import LANES, item, load, maximum, minimum, store
 from facefit.geometry.placement import Placement, Points
 
 _LARGEST_STEP = 1.6  # Source pixels per output pixel beyond which the next level is read.

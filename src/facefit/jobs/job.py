@@ -26,6 +26,8 @@ from facefit.version import VERSION
 Listener = Callable[[Report, float], None]
 """Hears of each finished file, and of the share of this run's work that it was."""
 
+_ROWS_SINCE = "0.1.0"  # The last version whose rows really differ. Files analysed before it are done again.
+
 # Work is weighed in bytes of a photo, each file counting for a little more than its own.
 _PER_FILE, _PER_VIDEO_BYTE = 300_000, 20
 _BATCH, _WORTH_A_PROCESS = 8_000_000, 100_000_000
@@ -95,7 +97,7 @@ class Job:
         plan = Plan(settings, digest, Study(points, settings.fov is not None, len(media) == 1), suffix)
         drawings, plots = drawing_paths(media, self.draw), plot_paths(media, self.plot)
         check_pictures(media, [*drawings, *plots], self.overwrite)
-        shared = VERSION, replace(settings, model=digest), plan.layout.source_at, suffix
+        shared = _ROWS_SINCE, replace(settings, model=digest), plan.layout.source_at, suffix
         names = (
             hashlib.sha256(ascii((shared, each[:2], stamp(each.path))).encode()).hexdigest()[:24] for each in media
         )
@@ -121,11 +123,10 @@ class Job:
             names = ", ".join(changed).replace("layout", "format")
             raise FacefitError(f"{table}: was made with other settings ({names}); pass --overwrite to replace it")
         kept = {report.source for report in record.files.values() if report.frames}
-        if dropped := kept - {task.media.source for task in tasks}:
-            raise FacefitError(
-                f"{table}: holds rows of other inputs, such as {min(dropped)}; pass --overwrite to replace it"
-            )
-        return record if record.version == VERSION and (len(record.files) == 1) == plan.study.is_one_file else None
+        if dropped := kept - {task.media.source for task in tasks if task.media.path.exists()}:
+            whose = f"other inputs or missing ones, such as {min(dropped)}"
+            raise FacefitError(f"{table}: holds rows of {whose}; pass --overwrite to replace it")
+        return record if (len(record.files) == 1) == plan.study.is_one_file else None
 
     def _work(self, plan: Plan, tasks: Sequence[Task], listener: Listener) -> list[Report]:
         reports: dict[Task, Report] = {

@@ -132,3 +132,12 @@ def joined(first: Floats, second: Floats) -> Floats:
     for index in range(len(second)):
         result[np.uint64(len(first) + index)] = second[index]
     return result
+
+
+@kernel
+def dot(values: Array, weights: Array) -> float:
+    """Over the values; there may be more weights. Numba's own product would load a BLAS library."""
+    result = 0.0
+    for index in range(len(values)):
+        result += values[index] * weights[index]
+    return result

@@ -11,7 +11,7 @@ from facefit.compute.kernel import Floats, kernel
 from facefit.geometry.placement import Placement
 from facefit.imaging.pyramid import Pyramid
 from facefit.io.model_files import BUNDLED, read_model
-from facefit.layers.dense import Dense
+from facefit.layers.dense import Dense, dot
 
 # Fixed in the face's frame rather than on landmarks, so that any scheme has them: the face, then the hair.
 _SITES = np.append(
@@ -30,7 +30,7 @@ class AppearanceModel:
     """Keeps what differs between people, and drops what pose, light and occlusion change."""
 
     def __call__(self, image: Pyramid, frame: Placement) -> Floats:
-        """A look, which is a unit vector."""
+        """A look: a unit vector. The product of two is near 1 for one person and near 0 for two."""
         look = self.projection(descriptors(image, frame))
         return blended(look, look, 0.0)
 
@@ -41,18 +41,9 @@ def blended(look: Floats, other: Floats, share: float) -> Floats:
     result = np.empty_like(look)
     for index in range(len(look)):
         result[index] = look[index] + share * (other[index] - look[index])
-    gain = 1 / (math.sqrt(likeness(result, result)) + 1e-9)
+    gain = 1 / (math.sqrt(dot(result, result)) + 1e-9)
     for index in range(len(look)):
         result[index] *= gain
-    return result
-
-
-@kernel
-def likeness(look: Floats, other: Floats) -> float:
-    """Near 1 for one person, and near 0 for two."""
-    result = 0.0
-    for index in range(len(look)):
-        result += look[index] * other[index]
     return result
 
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from facefit.alignment.aligner import Fit
 from facefit.compute.kernel import Floats
 from facefit.geometry.placement import Placement
+from facefit.layers.dense import dot
 from facefit.tracking.adaptation import PersonShape
-from facefit.tracking.appearance import blended, likeness
+from facefit.tracking.appearance import blended
 from facefit.tracking.blinks import BlinkMeter
 from facefit.tracking.smoothing import Estimate
 
@@ -57,11 +58,11 @@ class Track:
         return self.velocity * min(time - self.time, _COASTING_SECONDS)
 
     def likeness(self, sighting: Sighting) -> float:
-        return likeness(sighting.look, self.usual_look)
+        return dot(sighting.look, self.usual_look)
 
     def continues_as(self, sighting: Sighting) -> bool:
         """Whether the next frame's fit is still this person: a cut can put another in the same place."""
-        is_unchanged = likeness(sighting.look, self.last.look) > _SAME_FROM_FRAME_TO_FRAME
+        is_unchanged = dot(sighting.look, self.last.look) > _SAME_FROM_FRAME_TO_FRAME
         return is_unchanged or self.likeness(sighting) > _SAME_ANYWHERE
 
     def _strangeness(self, sighting: Sighting, time: float) -> float:

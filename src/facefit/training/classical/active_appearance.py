@@ -8,9 +8,8 @@ import numpy as np
 from scipy import linalg, spatial
 
 from facefit.alignment.active_appearance import FITTINGS, ActiveAppearanceModel, AppearanceFit, Template
-from facefit.alignment.anchors import Anchors
+from facefit.alignment.anchors import Anchors, square
 from facefit.alignment.cascade import Cascade, Stage
-from facefit.alignment.constrained_local import square
 from facefit.alignment.orientation_map import OrientationMap
 from facefit.alignment.sift import Sampling
 from facefit.compute.kernel import Array, Floats

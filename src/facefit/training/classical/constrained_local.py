@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
+from facefit.alignment.anchors import square
 from facefit.alignment.cascade import Cascade, Stage
-from facefit.alignment.constrained_local import TAPS, WINDOW, ConstrainedLocalModel, PatchSearch, square
+from facefit.alignment.constrained_local import TAPS, WINDOW, ConstrainedLocalModel, PatchSearch
 from facefit.alignment.orientation_map import OrientationMap
 from facefit.alignment.sift import ORIENTATIONS, Sampling
 from facefit.compute.kernel import Floats

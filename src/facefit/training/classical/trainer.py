@@ -28,7 +28,7 @@ _MOST_CHOOSING = 330  # Validation examples that a stage's noise is chosen on.
 
 class CascadeTrainer:
     def __init__(self, kind: type[Cascade], faces: TrainingFaces, diet: Diet, run: Training) -> None:
-        self.lessons = Lessons(faces, diet, run)
+        self.lessons, self._description = Lessons(faces, diet, run), ""
         self._shared = Lessons(faces, Diet(examples_per_face=12), run)  # So that every family starts alike.
         self.model = kind(faces.shape.uncoupled(), self._shared.learn_locators(self._shared.count))
 
