@@ -29,7 +29,7 @@ body { font: 15px system-ui, sans-serif; max-width: 1000px; margin: 2em auto; pa
 h1, h2, li, figcaption { overflow-wrap: anywhere } h2 { font-size: 1.15em; margin-top: 1.8em }
 section { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .3em .7em; text-align: right; border-bottom: 1px solid #ddd } td { white-space: nowrap }
-th:first-child, td:first-child { text-align: left }
+tr > :first-child { text-align: left; white-space: normal; overflow-wrap: anywhere; min-width: 7em }
 figure { display: inline-block; width: 180px; margin: .4em; vertical-align: top } figcaption { font-size: 12px }
 .curves { display: flex; flex-wrap: wrap; gap: 1em } .curves > svg { flex: 0 1 640px; font-size: 13px }
 ul { list-style: none; padding: 0; flex: 1 1 200px }
