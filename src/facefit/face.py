@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facefit.compute.kernel import Doubles, kernel
+from facefit.compute.kernel import Doubles, helper, kernel
 from facefit.errors import FacefitError
 from facefit.geometry.schemes import GROUPS, IBUG_68, Scheme
 
@@ -49,6 +49,11 @@ _GAPS = np.array([[(37, 41), (38, 40), (36, 39)], [(43, 47), (44, 46), (42, 45)]
 
 
 @kernel
+def _openings(points: Doubles, rotation: Doubles) -> tuple[float, float, float]:
+    return _opening(points, rotation, 0), _opening(points, rotation, 1), _opening(points, rotation, 2)
+
+
+@helper
 def _opening(points: Doubles, rotation: Doubles, part: int) -> float:
     """Along the head's own vertical, because shut lids and lips still lie one in front of the other."""
     one, two, corners = _GAPS[part]
@@ -95,7 +100,7 @@ class Face:
         points = self.landmarks_3d
         if not self.scheme.is_ibug:
             points = np.append(points, np.full((1, 3), np.nan), axis=0)[list(self.scheme.ibug68)]
-        return Openness._make(_opening(points, self.pose.rotation, part) for part in range(3))
+        return Openness(*_openings(points, self.pose.rotation))
 
     @property
     def box(self) -> Doubles:

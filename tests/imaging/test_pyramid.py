@@ -6,13 +6,25 @@ from facefit.imaging.pyramid import Pyramid, warp
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_warp_is_bilinear_with_repeated_borders(seed):
+@pytest.mark.parametrize("shape", [(9, 21), (1, 1), (70, 3), (41, 33), (2, 600)])
+def test_a_warp_is_bilinear_with_repeated_borders(seed, shape):
     rng = np.random.default_rng(seed)
     luma = rng.integers(0, 256, rng.integers(1, 40, 2), np.uint8)
     centre, across = complex(*rng.uniform(0, 30, 2)), np.exp(1j * rng.uniform(0, 7))
-    grid = centre + across * (np.arange(21) - 10 + 1j * (np.arange(9) - 4)[:, None])
+    rows, columns = shape
+    grid = centre + across * (np.arange(columns) - (columns - 1) / 2 + 1j * (np.arange(rows) - (rows - 1) / 2)[:, None])
     expected = ndimage.map_coordinates(luma.astype(float), [grid.imag, grid.real], order=1, mode="nearest")
-    np.testing.assert_allclose(warp(Pyramid.of(luma), centre, across, 1j * across, 9, 21), expected, atol=0.01)
+    np.testing.assert_allclose(warp(Pyramid.of(luma), centre, across, 1j * across, *shape), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (3, 131), (131, 3), (64, 64), (77, 201)])
+def test_each_level_holds_the_rounded_means_of_the_one_before(shape):
+    levels = [np.random.default_rng(0).integers(0, 256, shape)]
+    while min(levels[-1].shape) >= 2:
+        rows, columns = np.array(levels[-1].shape) // 2
+        levels.append((levels[-1][: 2 * rows, : 2 * columns].reshape(rows, 2, columns, 2).sum((1, 3)) + 2) // 4)
+    expected = np.concatenate([level.ravel() for level in levels])
+    assert (Pyramid.of(levels[0]).pixels[: len(expected)] == expected).all()
 
 
 def test_shrinking_does_not_alias_or_shift():

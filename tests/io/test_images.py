@@ -7,6 +7,7 @@ from PIL import Image
 from support import ASTRONAUT, gap
 
 from facefit import ImageError
+from facefit.io.images import read_pyramid
 
 
 def gray(rgb):
@@ -99,3 +100,11 @@ def test_too_many_pixels_are_refused_from_the_header(analyzer, tmp_path, side):
     (tmp_path / "huge.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT"))
     with pytest.raises(ImageError, match="limit"):
         analyzer(tmp_path / "huge.png")
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 32), (9, 7), (50, 77)])
+@pytest.mark.parametrize("bgr", [False, True])
+def test_luma_is_exact_at_every_size_and_in_both_orders(shape, bgr):
+    colours = np.random.default_rng(0).integers(-80, 336, (*shape, 3)).clip(0, 255)
+    expected = (colours @ ([29, 150, 77] if bgr else [77, 150, 29]) + 128) // 256
+    assert (read_pyramid(colours.astype(np.uint8), bgr).luma == expected).all()

@@ -31,6 +31,10 @@ _SHARED_FOLDERS = ("compute", "geometry", "imaging", "layers", "alignment")
 _SHARED_FILES = (path for name in _SHARED_FOLDERS for path in sorted((Path(__file__).parents[1] / name).glob("*.py")))
 _SHARED_SOURCE = zlib.crc32(b"".join(map(Path.read_bytes, _SHARED_FILES)))
 
+# glibc keeps freed memory up to twice the largest block that it has seen. Without this one, it would give a
+# network's maps back to the system after each call, and fetching them again can take longer than the network.
+np.empty(30 * 2**20, np.uint8)
+
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk."""

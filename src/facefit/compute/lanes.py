@@ -7,7 +7,7 @@ A uint16 array stands for bfloat16, which NumPy lacks.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -61,6 +61,11 @@ def aligned(array: Array) -> Array:
 def splat(builder: Any, value: Any, count: int) -> Any:
     empty = ir.VectorType(value.type, count)(ir.Undefined)
     return builder.shuffle_vector(builder.insert_element(empty, value, INT(0)), empty, ir.VectorType(INT, count)(None))
+
+
+def picked(builder: Any, one: Any, other: Any, lanes: Sequence[int]) -> Any:
+    """Some lanes of two vectors laid end to end."""
+    return builder.shuffle_vector(one, other, ir.VectorType(INT, len(lanes))(list(lanes)))
 
 
 def call(builder: Any, name: str, result: Any, *arguments: Any, fastmath: tuple[str, ...] = ()) -> Any:
@@ -181,14 +186,17 @@ _binary(operator.mul, partial(ir.IRBuilder.fmul, flags=FUSABLE))
 _binary(operator.truediv, ir.IRBuilder.fdiv)
 
 
-@intrinsic
-def sqrt(_: Any, values: Any) -> Any:
-    """`sqrt(values)`, lane by lane."""
+def _unary(name: str) -> Any:
+    def typer(_: Any, values: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return call(builder, f"llvm.{name}.v{values.count}f32", args[0].type, args[0])
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return call(builder, f"llvm.sqrt.v{values.count}f32", args[0].type, args[0])
+        return values(values), emit
 
-    return values(values), emit
+    return intrinsic(typer)
+
+
+sqrt, magnitude = _unary("sqrt"), _unary("fabs")
 
 
 @intrinsic

@@ -6,13 +6,11 @@ Offsets count elements of a C-contiguous array, and are not checked.
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-from facefit.compute.kernel import Floats, helper
-from facefit.compute.lanes import CPU_FEATURES, INT, LANES, Lanes, address, call, item, largest, load, maximum, splat
+from facefit.compute.lanes import CPU_FEATURES, INT, LANES, Lanes, address, call, picked, splat
 
 LARGEST_PAIRED, LARGEST_SUM = 2**15 - 2, 0.99 * 2**31
 
@@ -55,10 +53,6 @@ def load_pairs(_: Any, array: Any, offset: Any, vectors: Any) -> Any:
     return (Words(count)(array, types.intp, vectors), emit) if is_fit else None
 
 
-def _picked(builder: Any, one: Any, other: Any, lanes: range) -> Any:
-    return builder.shuffle_vector(one, other, ir.VectorType(INT, len(lanes))(list(lanes)))
-
-
 def _pair_products(builder: Any, left: Any, right: Any) -> Any:
     """Of two vectors of 16-bit numbers, the sum of each two neighbouring products."""
     count = left.type.count
@@ -66,7 +60,7 @@ def _pair_products(builder: Any, left: Any, right: Any) -> Any:
     if _INSTRUCTION is None:
         evens, odds = (
             builder.mul(
-                *(builder.sext(_picked(builder, each, each, range(first, count, 2)), ints) for each in (left, right))
+                *(builder.sext(picked(builder, each, each, range(first, count, 2)), ints) for each in (left, right))
             )
             for first in range(2)
         )
@@ -75,9 +69,9 @@ def _pair_products(builder: Any, left: Any, right: Any) -> Any:
         return call(builder, _INSTRUCTION[1], ints, left, right)
     halves = range(count // 2), range(count // 2, count)
     low, high = (
-        _pair_products(builder, *(_picked(builder, each, each, half) for each in (left, right))) for half in halves
+        _pair_products(builder, *(picked(builder, each, each, half) for each in (left, right))) for half in halves
     )
-    return _picked(builder, low, high, range(count // 2))
+    return picked(builder, low, high, range(count // 2))
 
 
 @intrinsic
@@ -102,18 +96,3 @@ def as_floats(_: Any, sums: Any) -> Any:
         return builder.sitofp(args[0], ir.VectorType(ir.FloatType(), sums.count))
 
     return Lanes(sums.count)(sums), emit
-
-
-@helper
-def peak(values: Floats) -> float:
-    """The largest magnitude in an array, or a tiny one if all are zero."""
-    result, whole = np.float32(1e-20), values.size // (2 * LANES) * (2 * LANES)
-    if whole:
-        one = other = load(values, 0)
-        for at in range(0, whole, 2 * LANES):
-            first, second = load(values, at), load(values, at + LANES)
-            one, other = maximum(maximum(first, 0 - first), one), maximum(maximum(second, 0 - second), other)
-        result = max(result, largest(maximum(one, other)))
-    for at in range(whole, values.size):
-        result = max(result, abs(item(values, at)))
-    return float(result)

@@ -1,5 +1,6 @@
 """Finding faces: proposals at every octave, then a closer, upright look at each."""
 
+import cmath
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,8 +49,8 @@ class Candidates(NamedTuple):
         """The likely ones, best first, without those that repeat a better one."""
         if not len(self.logits):
             return self
-        ranked = self.take(np.argsort(-self.logits, kind="stable")[: np.count_nonzero(self.logits > least_logit)])
-        return ranked.take(_mark_distinct(ranked.centres, np.abs(ranked.axes), separation))
+        ranking = (-self.logits).argsort(kind="stable")
+        return self.take(_distinct(self.centres, self.axes, self.logits, ranking, least_logit, separation))
 
 
 _NONE = Candidates(np.empty(0, np.complex128), np.empty(0, np.complex128), np.empty(0))
@@ -60,17 +61,23 @@ def _joined(parts: Sequence[tuple[Array, Array, Array]]) -> Candidates:
 
 
 @kernel
-def _mark_distinct(centres: Points, sizes: Doubles, separation: float) -> Array:
-    """Keep each face unless an earlier kept one of like size is within `separation` of their mean size."""
-    kept = np.ones(len(centres), np.bool_)
-    for index in range(len(centres)):
-        for earlier in range(index):
-            if kept[earlier] and max(sizes[index], sizes[earlier]) < 2.5 * min(sizes[index], sizes[earlier]):
-                gap = centres[index] - centres[earlier]
-                if gap.real**2 + gap.imag**2 < (separation * (sizes[index] + sizes[earlier]) / 2) ** 2:
-                    kept[index] = False
+def _distinct(
+    centres: Points, axes: Points, logits: Doubles, ranking: Array, least_logit: float, separation: float
+) -> Array:
+    """Keep each likely face unless an earlier kept one of like size is within `separation` of their mean size."""
+    kept, sizes, count = np.empty_like(ranking), np.empty(len(ranking)), 0
+    for index in ranking:
+        size, is_new = abs(axes[index]), logits[index] > least_logit
+        for earlier in range(count * is_new):
+            if max(size, sizes[earlier]) < 2.5 * min(size, sizes[earlier]):
+                gap = centres[index] - centres[kept[earlier]]
+                if gap.real**2 + gap.imag**2 < (separation * (size + sizes[earlier]) / 2) ** 2:
+                    is_new = False
                     break
-    return kept
+        if is_new:
+            kept[count], sizes[count] = index, size
+            count += 1
+    return kept[:count]
 
 
 @kernel
@@ -123,8 +130,8 @@ def propose(
                 found.append(cells)
     if not found:
         return _NONE
-    centres, axes, logits = np.concatenate(found).T
-    return Candidates(centres, axes, logits.real).distinct(least_logit, 0.3)
+    centres, axes, logits = np.concatenate(found).T.copy()
+    return Candidates(centres, axes, logits.real.copy()).distinct(least_logit, 0.3)
 
 
 @kernel
@@ -156,16 +163,20 @@ def _views(image: Pyramid, centres: Points, axes: Points, mirrored: bool) -> Flo
 
 def refine(network: Network, image: Pyramid, candidates: Candidates, mirrored: bool = False) -> Candidates:
     """Score each candidate from a view of its own, and correct its position, size and roll."""
-    answers = np.empty((len(candidates.centres), 6))
-    for first in range(0, len(answers), _BATCH):
-        batch = candidates.take(slice(first, first + _BATCH))
-        views = _views(image, batch.centres, batch.axes, mirrored)
-        answers[first : first + _BATCH] = network(views)[0][:, 0, 0, :6]
-    logits, right, down, log_size, cosine, sine = answers.T
-    if mirrored:
-        right, sine = -right, -sine
-    centres = candidates.centres + candidates.axes * (right + 1j * down)
-    return Candidates(centres, candidates.axes * np.exp(log_size + 1j * np.arctan2(sine, cosine)), logits)
+    refined = Candidates(candidates.centres.copy(), candidates.axes.copy(), np.empty(len(candidates.centres)))
+    for first in range(0, len(refined.centres), _BATCH):
+        centres, axes, logits = refined.take(slice(first, first + _BATCH))
+        _correct(centres, axes, logits, network(_views(image, centres, axes, mirrored))[0], -1 if mirrored else 1)
+    return refined
+
+
+@kernel
+def _correct(centres: Points, axes: Points, logits: Doubles, answers: Floats, side: int) -> None:
+    """In place, by the refiner's answers. `side` is -1 if it saw mirrored views."""
+    for index in range(len(centres)):
+        logits[index], right, down, log_size, cosine, sine = answers[index, 0, 0, :6]
+        centres[index] += axes[index] * complex(side * right, down)
+        axes[index] *= cmath.rect(math.exp(log_size), math.atan2(side * sine, cosine))
 
 
 @dataclass(frozen=True, eq=False)

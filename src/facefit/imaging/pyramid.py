@@ -1,15 +1,17 @@
 """An image with its halvings, and warps that read from the level that does not alias."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from facefit.compute.bilinear import interpolate
+from facefit.compute.bilinear import fetch, interpolate, place
 from facefit.compute.kernel import Bytes, Floats, helper, kernel, routine
 from facefit.compute.lanes import LANES, item, load, maximum, minimum, store
+from facefit.compute.octets import OCTETS, halve
 from facefit.geometry.placement import Placement, Points
 
 _LARGEST_STEP = 1.6  # Source pixels per output pixel beyond which the next level is read.
+_BATCH = 512  # Samples made at once, whose workings stay in the nearest cache.
 _RAMP = np.arange(LANES, dtype=np.float32)
 
 
@@ -30,10 +32,10 @@ class Pyramid(NamedTuple):
     @classmethod
     def blank(cls, height: int, width: int) -> "Pyramid":
         """Room for one. Write its full-size image, and then call `halved`."""
-        return cls(np.empty(height * width * 4 // 3 + width + 2, np.uint8), height, width)
+        return cls(np.empty(height * width * 4 // 3 + width + 2 * OCTETS, np.uint8), height, width)
 
     def halved(self) -> "Pyramid":
-        _fill_levels(self.pixels, self.pixels, self.height, self.width)
+        _fill_levels(self.pixels, self.height, self.width)
         return self
 
     @property
@@ -48,18 +50,14 @@ class Pyramid(NamedTuple):
 
 
 @kernel
-def _fill_levels(pixels: Bytes, same_pixels: Bytes, height: int, width: int) -> None:
-    """The array comes twice: LLVM will not vectorise a loop that it sees reading and writing one array."""
+def _fill_levels(pixels: Bytes, height: int, width: int) -> None:
     start = 0
     while min(height, width) >= 2:
         end = start + height * width
         for row in range(height // 2):
-            upper = pixels[start + 2 * row * width :]
-            lower = upper[width:]
-            halved = same_pixels[end + row * (width // 2) :]
-            for x in range(width // 2):
-                total = item(upper, 2 * x) + item(upper, 2 * x + 1) + item(lower, 2 * x) + item(lower, 2 * x + 1)
-                halved[x] = np.uint16(total + 2) >> 2
+            upper = start + 2 * row * width
+            for x in range(0, width // 2, OCTETS):  # What spills over a row's end is written again by the next.
+                halve(pixels, upper + 2 * x, upper + width + 2 * x, end + row * (width // 2) + x)
         start, height, width = end, height // 2, width // 2
 
 
@@ -72,10 +70,21 @@ def _level_for(image: Pyramid, step: float) -> tuple[int, int, int, float]:
 
 
 @helper
-def _clamped(image: Pyramid, start: int, height: int, width: int, xs: Any, ys: Any) -> Any:
-    """Samples of one level, whose border is repeated beyond it."""
-    xs, ys = minimum(maximum(xs, 0), width - 1), minimum(maximum(ys, 0), height - 1)
-    return interpolate(image.pixels, start, width, xs, ys)
+def _read_level(
+    result: Floats, at: int, count: int, pixels: Bytes, start: int, height: int, width: int, room: Floats
+) -> None:
+    """Samples of one level, whose border is repeated beyond it. `room` holds rows of x, of y, and one to work in."""
+    ys, words = room.shape[1], 2 * room.shape[1]
+    for index in range(0, count, LANES):
+        x, y = maximum(load(room, index), 0), maximum(load(room, ys + index), 0)
+        x, y = place(room, words + index, width, minimum(x, width - 1), minimum(y, height - 1))
+        store(room, index, x)
+        store(room, ys + index, y)
+    for index in range(0, count, LANES):
+        for lane in range(LANES):
+            fetch(room, words + index + lane, pixels, start, width)
+    for index in range(0, count, LANES):
+        store(result, at + index, interpolate(room, words + index, load(room, index), load(room, ys + index)))
 
 
 @kernel
@@ -93,17 +102,22 @@ def warp(image: Pyramid, centre: complex, across: complex, down: complex, rows: 
 def warp_into(
     result: Floats, at: int, image: Pyramid, centre: complex, across: complex, down: complex, rows: int, columns: int
 ) -> None:
-    """The same, into a flat array from `at` on. A row's last vector spills over, so one more must fit."""
+    """The same, into a flat array from `at` on. The last vector spills over, so one more must fit."""
     start, height, width, shrink = _level_for(image, np.sqrt(across.real**2 + across.imag**2))
     across, down = across * shrink, down * shrink
     centre = (centre + (0.5 + 0.5j)) * shrink - (0.5 + 0.5j)
     corner = centre - across * ((columns - 1) / 2) - down * ((rows - 1) / 2)
-    ramp = load(_RAMP, 0)
-    for row in range(rows):
-        origin = corner + down * row
-        for column in range(0, columns, LANES):
-            xs, ys = (ramp + column) * across.real + origin.real, (ramp + column) * across.imag + origin.imag
-            store(result, at + row * columns + column, _clamped(image, start, height, width, xs, ys))
+    ramp, batch = load(_RAMP, 0), max(_BATCH // max(columns, 1), 1)
+    room = np.empty((3, min(batch, rows) * columns + LANES), np.float32)
+    for top in range(0, rows, batch):
+        count = min(batch, rows - top)
+        for column in range((columns - 1) // LANES * LANES, -1, -LANES):  # From the right, so that spills are mended.
+            xs, ys = (ramp + column) * across.real, (ramp + column) * across.imag
+            for row in range(count):
+                origin = corner + down * (top + row)
+                store(room, row * columns + column, xs + origin.real)
+                store(room, room.shape[1] + row * columns + column, ys + origin.imag)
+        _read_level(result, at + top * columns, count * columns, image.pixels, start, height, width, room)
 
 
 @kernel
@@ -126,11 +140,9 @@ def sample(image: Pyramid, points: Points, step: float) -> Floats:
     """The grays at an array of points that lie about `step` pixels apart."""
     start, height, width, shrink = _level_for(image, step)
     count = points.size
-    all_xs, all_ys = np.zeros(count + LANES, np.float32), np.zeros(count + LANES, np.float32)
-    result = np.empty(count + LANES, np.float32)
+    room, result = np.empty((3, count + LANES), np.float32), np.empty(count + LANES, np.float32)
     for index in range(count):
-        all_xs[index], all_ys[index] = item(points, index).real, item(points, index).imag
-    for at in range(0, count, LANES):
-        xs, ys = (load(all_xs, at) + 0.5) * shrink - 0.5, (load(all_ys, at) + 0.5) * shrink - 0.5
-        store(result, at, _clamped(image, start, height, width, xs, ys))
+        point = item(points, index)
+        room[0, index], room[1, index] = (point.real + 0.5) * shrink - 0.5, (point.imag + 0.5) * shrink - 0.5
+    _read_level(result, 0, count, image.pixels, start, height, width, room)
     return result[:count].reshape(points.shape)

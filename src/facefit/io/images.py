@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from facefit.compute.kernel import Array, Bytes, helper, kernel
+from facefit.compute.kernel import Array, Bytes, kernel
 from facefit.compute.lanes import item
+from facefit.compute.octets import OCTETS, WEIGHS_TRIPLES, weigh_triples
 from facefit.errors import ImageError
 from facefit.imaging.pyramid import Pyramid
 
@@ -20,6 +21,7 @@ IMAGE_SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .png .webp .avif .tif .tiff .b
 # Pillow reads more, but some of its other readers start outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000")
 _WIDE_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+_RED, _GREEN, _BLUE = 77, 150, 29  # 256ths of luma.
 
 
 def read_pyramid(image: ImageLike, bgr: bool = False) -> Pyramid:
@@ -50,18 +52,14 @@ def read_picture(image: ImageLike, bgr: bool = False) -> Image.Image:
 
 @kernel
 def _weigh_colours(colours: Bytes, is_reversed: bool, luma: Bytes) -> None:
-    # Two loops with constant weights vectorise three times as well as one with variable ones.
-    if is_reversed:
-        for index in range(len(colours) // 3):
-            luma[index] = _luma(colours, 3 * index + 2, 3 * index + 1, 3 * index)
-    else:
-        for index in range(len(colours) // 3):
-            luma[index] = _luma(colours, 3 * index, 3 * index + 1, 3 * index + 2)
-
-
-@helper
-def _luma(colours: Bytes, red: int, green: int, blue: int) -> np.uint16:
-    return np.uint16(77 * item(colours, red) + 150 * item(colours, green) + 29 * item(colours, blue) + 128) >> 8
+    (first, last), count, done = (_BLUE, _RED) if is_reversed else (_RED, _BLUE), len(colours) // 3, 0
+    if WEIGHS_TRIPLES:
+        done = count // OCTETS * OCTETS
+        for at in range(0, done, OCTETS):
+            weigh_triples(colours, first, last, luma, at)
+    for at in range(done, count):
+        outer = first * item(colours, 3 * at) + last * item(colours, 3 * at + 2)
+        luma[np.uint64(at)] = np.uint16(outer + _GREEN * item(colours, 3 * at + 1) + 128) >> 8
 
 
 def _read_pixels(image: ImageLike, wanted_mode: str, bgr: bool) -> Bytes:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from facefit.compute.kernel import Array, Floats, helper, routine
-from facefit.compute.lanes import LANES, item, load, load_several, maximum, store
-from facefit.compute.pairs import LARGEST_PAIRED, LARGEST_SUM, add_products, as_floats, load_pairs, no_sums, peak
+from facefit.compute.lanes import LANES, item, largest, load, load_several, magnitude, maximum, store
+from facefit.compute.pairs import LARGEST_PAIRED, LARGEST_SUM, add_products, as_floats, load_pairs, no_sums
 
 _TILE = 6  # Output pixels summed at once: the most whose sums fit AVX2's sixteen registers.
 _LARGEST_INPUT = 2**13
@@ -26,6 +26,20 @@ def paired_weights(weights: Array, block: int) -> tuple[Array, Floats]:
     units = np.maximum(sizes.max((0, 1)) / LARGEST_PAIRED, sizes.sum((0, 1)) * (1.1 * _LARGEST_INPUT / LARGEST_SUM))
     whole = np.pad(np.rint(rows / (units + 1e-30)).astype(np.int16), [(0, 0), (0, rows.shape[1] % 2), (0, 0)])
     return whole.reshape(len(rows), -1, 2, len(units) // block, block).transpose(3, 0, 1, 4, 2).ravel(), units
+
+
+@helper
+def _peak(values: Floats) -> float:
+    """The largest magnitude in an array, or a tiny one if all are zero."""
+    result, whole = np.float32(1e-20), values.size // (2 * LANES) * (2 * LANES)
+    if whole:
+        one = other = load(values, 0)
+        for at in range(0, whole, 2 * LANES):
+            one, other = maximum(magnitude(load(values, at)), one), maximum(magnitude(load(values, at + LANES)), other)
+        result = max(result, largest(maximum(one, other)))
+    for at in range(whole, values.size):
+        result = max(result, abs(item(values, at)))
+    return float(result)
 
 
 @helper
@@ -64,31 +78,29 @@ def convolve(
 
     `numbers` holds the biases and then the weights' units. A block of outputs is `len(vectors)` vectors.
     """
-    unit = peak(maps) / _LARGEST_INPUT
+    unit = _peak(maps) / _LARGEST_INPUT
     whole = _as_whole_numbers(maps, border, 1 / unit)
     count, channels, outputs, block = len(maps), maps.shape[3], len(numbers) // 2, LANES * len(vectors)
     height, width = maps.shape[1] + 2 * border, maps.shape[2] + 2 * border
     rows, columns, run = (height - size) // stride + 1, (width - size) // stride + 1, (size * channels + 1) // 2
-    result = np.empty((count, rows, columns, outputs), np.float32)
-
-    corners, taps, pixels = np.empty(count * rows * columns, np.int64), np.empty(size * run, np.int64), 0
+    pixels = count * rows * columns
+    # A last, short tile is filled up with the first pixel, whose results are cut off again.
+    corners, taps = np.zeros(pixels + _TILE, np.int32), np.empty(size * run, np.int64)
+    result = np.empty((pixels + _TILE) * outputs, np.float32)
     for index in range(count):
         for row in range(rows):
+            corner, pixel = (index * height + row * stride) * width * channels, (index * rows + row) * columns
             for column in range(columns):
-                corners[pixels] = ((index * height + row * stride) * width + column * stride) * channels
-                pixels += 1
+                corners[np.uint64(pixel + column)] = corner + column * stride * channels
     for line in range(size):
         for pair in range(run):
             taps[line * run + pair] = line * width * channels + 2 * pair
 
-    last = pixels - 1
-    for p0 in range(0, pixels, _TILE):
-        # A last, short tile works its final pixel out several times.
-        p1, p2, p3 = min(p0 + 1, last), min(p0 + 2, last), min(p0 + 3, last)
-        p4, p5 = min(p0 + 4, last), min(p0 + 5, last)
-        c0, c1, c2 = item(corners, p0), item(corners, p1), item(corners, p2)
-        c3, c4, c5 = item(corners, p3), item(corners, p4), item(corners, p5)
-        for first in range(0, outputs, block):
+    for first in range(0, outputs, block):
+        bias, scale = load_several(numbers, first, vectors), load_several(numbers, outputs + first, vectors) * unit
+        for pixel in range(0, pixels, _TILE):
+            c0, c1, c2 = item(corners, pixel), item(corners, pixel + 1), item(corners, pixel + 2)
+            c3, c4, c5 = item(corners, pixel + 3), item(corners, pixel + 4), item(corners, pixel + 5)
             s0 = s1 = s2 = s3 = s4 = s5 = no_sums(vectors)
             for tap in range(len(taps)):
                 pairs, at = load_pairs(weights, 2 * (first * len(taps) + tap * block), vectors), item(taps, tap)
@@ -98,14 +110,14 @@ def convolve(
                 s3 = add_products(s3, pairs, whole, c3 + at)
                 s4 = add_products(s4, pairs, whole, c4 + at)
                 s5 = add_products(s5, pairs, whole, c5 + at)
-            bias, scale = load_several(numbers, first, vectors), load_several(numbers, outputs + first, vectors) * unit
-            store(result, p0 * outputs + first, maximum(as_floats(s0) * scale + bias, floor))
-            store(result, p1 * outputs + first, maximum(as_floats(s1) * scale + bias, floor))
-            store(result, p2 * outputs + first, maximum(as_floats(s2) * scale + bias, floor))
-            store(result, p3 * outputs + first, maximum(as_floats(s3) * scale + bias, floor))
-            store(result, p4 * outputs + first, maximum(as_floats(s4) * scale + bias, floor))
-            store(result, p5 * outputs + first, maximum(as_floats(s5) * scale + bias, floor))
-    return result
+            at = pixel * outputs + first
+            store(result, at, maximum(as_floats(s0) * scale + bias, floor))
+            store(result, at + outputs, maximum(as_floats(s1) * scale + bias, floor))
+            store(result, at + 2 * outputs, maximum(as_floats(s2) * scale + bias, floor))
+            store(result, at + 3 * outputs, maximum(as_floats(s3) * scale + bias, floor))
+            store(result, at + 4 * outputs, maximum(as_floats(s4) * scale + bias, floor))
+            store(result, at + 5 * outputs, maximum(as_floats(s5) * scale + bias, floor))
+    return result[: pixels * outputs].reshape(count, rows, columns, outputs)
 
 
 @routine

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from facefit.compute.kernel import Array, Floats, helper, kernel
-from facefit.compute.lanes import LANES, aligned, largest, load, load_several, maximum, padded, store, total
+from facefit.compute.lanes import LANES, aligned, largest, load, load_several, magnitude, maximum, padded, store, total
 from facefit.compute.pairs import LARGEST_PAIRED, LARGEST_SUM, add_products, as_floats, load_pairs, no_sums
 
 Packed = tuple[Array, Floats]
@@ -90,36 +90,37 @@ def multiply(inputs: Floats, weights: Array, rows: Floats) -> Floats:
     count, floor, outputs = int(rows[0, -LANES]), rows[0, 1 - LANES], blocks * _BLOCK
     if len(inputs) != groups * count:
         raise ValueError("a dense layer reads another number of inputs")
-    result, whole = np.empty(groups * outputs, np.float32), np.empty(2 * pairs, np.int16)
-    scaled, full = np.zeros(2 * pairs, np.float32), count // LANES * LANES
+    length, full = 2 * pairs, count // LANES * LANES
+    scaled, whole = np.empty(groups * length, np.float32), np.empty(groups * length, np.int16)
+    peaks = most = zero = load(rows, 0) * 0
     for group in range(groups):
-        row = group * rows.shape[1]
-        for at in range(0, full, LANES):
-            store(scaled, at, load(inputs, group * count + at) * load(rows, row + at))
+        row, sizes = group * rows.shape[1], zero
+        store(scaled, (group + 1) * length - LANES, zero)
         for at in range(full, count):
-            scaled[at] = inputs[group * count + at] * rows[group, at]
-        peaks = sizes = load(scaled, 0) * 0
-        for at in range(0, 2 * pairs, LANES):
-            size = maximum(load(scaled, at), 0 - load(scaled, at))
-            peaks, sizes = maximum(peaks, size), sizes + size
-        # The inputs get as many bits as leave room for any sum of them.
-        unit = max(largest(peaks) / LARGEST_PAIRED, total(sizes) * (128 / LARGEST_SUM), 1e-30)
-        for at in range(0, 2 * pairs, LANES):
-            store(whole, at, load(scaled, at) * (1 / unit))
-        for block in range(blocks):
-            # Several sums at once hide the latency of each addition.
-            s0 = s1 = s2 = s3 = no_sums(_VECTORS)
-            tap = (group * blocks + block) * pairs * 2 * _BLOCK
-            for at in range(0, 2 * pairs, 8):
-                s0 = add_products(s0, load_pairs(weights, tap, _VECTORS), whole, at)
-                s1 = add_products(s1, load_pairs(weights, tap + 2 * _BLOCK, _VECTORS), whole, at + 2)
-                s2 = add_products(s2, load_pairs(weights, tap + 4 * _BLOCK, _VECTORS), whole, at + 4)
-                s3 = add_products(s3, load_pairs(weights, tap + 6 * _BLOCK, _VECTORS), whole, at + 6)
-                tap += 8 * _BLOCK
-            sums, at = (as_floats(s0) + as_floats(s1) + as_floats(s2) + as_floats(s3)) * unit, row + 2 * pairs
-            scales = load_several(rows, at + block * _BLOCK, _VECTORS)
-            biases = load_several(rows, at + outputs + block * _BLOCK, _VECTORS)
-            store(result, group * outputs + block * _BLOCK, maximum(sums * scales + biases, floor))
+            scaled[group * length + at] = inputs[group * count + at]
+        for at in range(0, length, LANES):
+            values = load(inputs, group * count + at) if at < full else load(scaled, group * length + at)
+            values = values * load(rows, row + at)
+            store(scaled, group * length + at, values)
+            peaks, sizes = maximum(peaks, magnitude(values)), sizes + magnitude(values)
+        most = maximum(most, sizes)
+    # The inputs get as many bits as leave room for any sum of them.
+    unit = max(largest(peaks) / LARGEST_PAIRED, total(most) * (128 / LARGEST_SUM), 1e-30)
+    for at in range(0, len(whole), LANES):
+        store(whole, at, load(scaled, at) * (1 / unit))
+
+    result, tap = np.empty(groups * outputs, np.float32), 0
+    for group in range(groups):
+        for first in range(0, outputs, _BLOCK):
+            # Two sums hide the latency of each addition. More would not fit AVX2's registers.
+            even = odd = no_sums(_VECTORS)
+            for at in range(group * length, (group + 1) * length, 4):
+                even = add_products(even, load_pairs(weights, tap, _VECTORS), whole, at)
+                odd = add_products(odd, load_pairs(weights, tap + 2 * _BLOCK, _VECTORS), whole, at + 2)
+                tap += 4 * _BLOCK
+            sums, at = (as_floats(even) + as_floats(odd)) * unit, group * rows.shape[1] + length + first
+            scales, biases = load_several(rows, at, _VECTORS), load_several(rows, at + outputs, _VECTORS)
+            store(result, group * outputs + first, maximum(sums * scales + biases, floor))
     return result
 
 

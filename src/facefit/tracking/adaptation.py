@@ -25,7 +25,7 @@ class PersonShape:
         self.prior = ShapePrior.anyone(len(constancy))
 
     def learn(self, parameters: Doubles) -> None:
-        view = round(parameters[NOD] / _VIEW_STEP), round(parameters[TURN] / _VIEW_STEP)
+        view = round(parameters.item(NOD) / _VIEW_STEP), round(parameters.item(TURN) / _VIEW_STEP)
         if self._frames.get(view, 0) == _FRAMES_PER_VIEW:
             return
         self._frames[view] = self._frames.get(view, 0) + 1

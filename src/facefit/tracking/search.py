@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facefit.compute.kernel import Floats
+from facefit.compute.kernel import Floats, kernel
 from facefit.detection.detector import Area, Detection, propose, search_areas
 from facefit.finding import Finder
-from facefit.geometry.placement import Placement
+from facefit.geometry.placement import Placement, Points
 from facefit.imaging.pyramid import Pyramid, warp
 
 SWEEP_SECONDS = 0.46
@@ -38,18 +38,27 @@ class _Watched:
         step, rows, columns = step * _COARSENESS, rows // _COARSENESS + 1, columns // _COARSENESS + 1
         thumbnail = warp(image, centre, complex(step), 1j * step, rows, columns)
         if self.thumbnail is not None and self.rests < _RESTS:
-            change = np.abs(thumbnail - self.thumbnail)
-            for face in taken:
-                middle, reach = (face.centre - centre) / step + complex(columns, rows) / 2, 0.6 * face.size / step
-                top, bottom, left, right = (
-                    max(round(at + side), 0) for at in (middle.imag, middle.real) for side in (-reach, reach)
-                )
-                change[top:bottom, left:right] = 0
-            if change.max() < _CHANGE:
+            faces = [((face.centre - centre) / step, face.axis / step) for face in taken]
+            if not _has_changed(thumbnail, self.thumbnail, np.array(faces, np.complex128).reshape(-1, 2)):
                 self.rests += 1
                 return False
         self.thumbnail, self.rests = thumbnail, 0
         return True
+
+
+@kernel
+def _has_changed(thumbnail: Floats, before: Floats, faces: Points) -> bool:
+    """Outside some faces, each a centre and an axis in pixels from the middle."""
+    rows, columns = thumbnail.shape
+    for row in range(rows):
+        for column in range(columns):
+            is_news = abs(thumbnail[row, column] - before[row, column]) >= _CHANGE
+            for face in range(len(faces) * is_news):
+                gap = complex(column - (columns - 1) / 2, row - (rows - 1) / 2) - faces[face, 0]
+                is_news &= max(abs(gap.real), abs(gap.imag)) > 0.6 * abs(faces[face, 1])
+            if is_news:
+                return True
+    return False
 
 
 class Search:
