@@ -8,6 +8,8 @@ from facefit.compute.kernel import Array, Floats, kernel
 from facefit.compute.lanes import item
 from facefit.geometry.placement import Points
 
+_MOST_PARTS = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Anchors:
@@ -23,7 +25,8 @@ class Anchors:
         typed = (
             self.landmarks.dtype == np.uint16 and self.weights.dtype == np.float32 and self.offsets.dtype.kind == "c"
         )
-        if not (typed and self.landmarks.shape == self.weights.shape == (len(self.offsets), self.weights.shape[-1])):
+        shapes = [(len(self.offsets), parts + 1) for parts in range(_MOST_PARTS)]
+        if not (typed and self.landmarks.shape == self.weights.shape and self.weights.shape in shapes):
             raise ValueError("the anchors' arrays do not match")
 
     @classmethod
@@ -57,12 +60,11 @@ def square(side: int) -> Points:
 @kernel
 def place(landmarks: Array, weights: Floats, offsets: Array, points: Points, axis: complex) -> Points:
     """The anchors of a face whose x axis in the points' coordinates is `axis`."""
-    places, count = np.empty(len(offsets), np.complex128), len(offsets)
-    for index in range(count):
-        places[index] = offsets[index] * axis
-    for part in range(weights.shape[1]):
-        for index in range(count):
-            at = index * weights.shape[1] + part
-            point, weight = item(points, item(landmarks, at)), item(weights, at)
-            places[index] += complex(weight * point.real, weight * point.imag)
+    places, parts = np.empty(len(offsets), np.complex128), weights.shape[1]
+    for index in range(len(offsets)):
+        anchor = offsets[index] * axis
+        for part in range(min(parts, _MOST_PARTS)):  # With a known bound, the loop is unrolled.
+            point, weight = item(points, item(landmarks, index * parts + part)), item(weights, index * parts + part)
+            anchor += complex(weight * point.real, weight * point.imag)
+        places[index] = anchor
     return places

@@ -13,7 +13,7 @@ import numpy as np
 from facefit.alignment.anchors import Anchors, place
 from facefit.alignment.cascade import Cascade
 from facefit.compute.kernel import Array, Floats, kernel
-from facefit.compute.lanes import LANES, aligned, item, load_several, store
+from facefit.compute.lanes import LANES, aligned, item, load_several, prefetch, store
 from facefit.geometry.placement import Placement, Points, align
 from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid, sample, standardize
@@ -99,10 +99,13 @@ def sum_leaves(pixels: Array, splits: Array, leaves: Array) -> Floats:
     reached = np.zeros(trees, np.int64)
     # All trees go down one level at a time, so that no comparison waits for the one before.
     while reached[0] < nodes:
+        is_last = 2 * reached[0] + 1 >= nodes
         for tree in range(trees):
             at = 3 * (tree * nodes + reached[tree])
             difference = item(pixels, item(splits, at)) - item(pixels, item(splits, at + 1))
             reached[tree] = 2 * reached[tree] + 1 + (difference > item(splits, at + 2))
+            if is_last:
+                prefetch(leaves, (tree * (nodes + 1) + reached[tree] - nodes) * RANK)
     total, result = load_several(leaves, 0, _VECTORS) * 0, np.empty(RANK, np.float32)
     for tree in range(trees):
         total += load_several(leaves, (tree * (nodes + 1) + reached[tree] - nodes) * RANK, _VECTORS)

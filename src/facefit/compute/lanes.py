@@ -153,6 +153,17 @@ def item(_: Any, array: Any, offset: Any) -> Any:
     return (array.dtype(array, types.intp), emit) if array.layout == "C" else None
 
 
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """`prefetch(array, offset)`: start bringing an element into the cache. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = address(context, builder, array, args[0], args[1], ir.IntType(8))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT(0), INT(3), INT(1))
+
+    return types.void(array, types.intp), emit
+
+
 def _binary(function: Any, combine: Callable[[Any, Any, Any], Any]) -> None:
     """Teach a function to work lane by lane. Numba's `overload` would compile it for each mix of types."""
 

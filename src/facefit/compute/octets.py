@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from facefit.compute.lanes import CPU_FEATURES, INT, address, call, picked
+from facefit.compute.lanes import CPU_FEATURES, address, call, picked
 
 OCTETS = 32
 """How many results each call stores."""
@@ -17,7 +17,6 @@ WEIGHS_TRIPLES = "avx2" in CPU_FEATURES
 
 _BYTE, _SHORT = ir.IntType(8), ir.IntType(16)
 _SHORTS = ir.VectorType(_SHORT, OCTETS)
-_AHEAD = (2048, 2112)  # Bytes to ask for early: a new frame is seldom in any cache.
 
 
 def _store_shifted(context: Any, builder: Any, kind: Any, array: Any, at: Any, sums: Any, bits: int) -> None:
@@ -56,15 +55,9 @@ def weigh_triples(_: Any, triples: Any, first: Any, last: Any, means: Any, at: A
             shares = builder.insert_element(shares, share, _BYTE(lane))
         shares = picked(builder, shares, shares, ([0, 1] * 4 + [2, 3] * 4) * 2)
 
-        def pointer(offset: int, target: Any) -> Any:
-            start = builder.add(builder.mul(args[4], args[4].type(3)), args[4].type(offset))
-            return address(context, builder, triples, args[0], start, target)
-
         def read(offset: int) -> Any:
-            return builder.load(pointer(offset, ir.VectorType(_BYTE, 16)), align=1)
-
-        for ahead in _AHEAD:
-            call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer(ahead, _BYTE), INT(0), INT(3), INT(1))
+            start = builder.add(builder.mul(args[4], args[4].type(3)), args[4].type(offset))
+            return builder.load(address(context, builder, triples, args[0], start, ir.VectorType(_BYTE, 16)), align=1)
 
         def weigh(offset: int, skipped: int) -> Any:
             """Four triples in each half of a register, as bytes cannot be shuffled between the halves."""

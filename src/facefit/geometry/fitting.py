@@ -21,7 +21,7 @@ from facefit.geometry.morphable import (
     product,
     project,
 )
-from facefit.geometry.placement import Points, align, as_xy
+from facefit.geometry.placement import Points, align, as_xy, carried
 
 LABEL_NOISE = np.array([3.8] * 17 + [2.3] * 10 + [1.5] * 9 + [1.0] * 12 + [1.2] * 20)
 """How far each iBUG landmark is expected to lie from the model's, in millimetres."""
@@ -75,10 +75,11 @@ def _roughly(table: Floats, points: Points) -> Doubles:
     for turn in (0.0, -0.8, 0.8):
         start = np.zeros(len(best))
         start[TURN] = turn
-        start = morphable.placed(start, align(project(table, start, 0.0, False)[0], points))
-        gap = strain(table, start, points) * morphable.scale_of(start)
+        projected = project(table, start, 0.0, False)[0]
+        placement = align(projected, points)
+        gap = _gap(carried(projected, placement), points)
         if gap < least:
-            best, least = start, gap
+            best, least = morphable.placed(start, placement), gap
     return best
 
 
@@ -90,12 +91,17 @@ def misfit(model: MorphableModel, parameters: Doubles, points: Points) -> float:
 @thin_kernel
 def strain(table: Floats, parameters: Doubles, points: Points) -> float:
     """`misfit`, for kernels."""
-    projected, squares, known = project(table, parameters, 0.0, False)[0], 1e-9, 0
+    return _gap(project(table, parameters, 0.0, False)[0], points) / morphable.scale_of(parameters)
+
+
+@helper
+def _gap(projected: Points, points: Points) -> float:
+    squares, known = 1e-9, 0
     for index in range(LANDMARKS):
         gap = points[index] - projected[index]
         if gap == gap:
             squares, known = squares + (gap.real**2 + gap.imag**2) / LABEL_NOISE[index] ** 2, known + 1
-    return math.sqrt(squares / known) / morphable.scale_of(parameters)
+    return math.sqrt(squares / known)
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from facefit.compute.kernel import Array, Bytes, kernel
-from facefit.compute.lanes import item
+from facefit.compute.lanes import item, prefetch
 from facefit.compute.octets import OCTETS, WEIGHS_TRIPLES, weigh_triples
 from facefit.errors import ImageError
 from facefit.imaging.pyramid import Pyramid
@@ -56,6 +56,8 @@ def _weigh_colours(colours: Bytes, is_reversed: bool, luma: Bytes) -> None:
     if WEIGHS_TRIPLES:
         done = count // OCTETS * OCTETS
         for at in range(0, done, OCTETS):
+            for ahead in (2048, 2112):  # A new frame is seldom in any cache.
+                prefetch(colours, 3 * at + ahead)
             weigh_triples(colours, first, last, luma, at)
     for at in range(done, count):
         outer = first * item(colours, 3 * at) + last * item(colours, 3 * at + 2)
