@@ -17,7 +17,7 @@ SMALLEST_MIN_FACE = 12
 FIT_WEIGHT = 0.5
 FIT_LOGIT_RANGE = (-2.0, 3.0)
 ACCEPTED_LOGIT = 0.5
-_SURE_LOGIT = 4.0
+SURE_LOGIT = 4.0
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Finder:
         for logit, fit in sorted(judged, key=lambda each: -each[0]):
             box = Placement.around(fit.points, 0)
             # A doubtful face around or within a surer one is that face's head, or a part of it.
-            is_repeat = same_face if fit.confidence >= GOOD_FIT and logit > _SURE_LOGIT else _nested
+            is_repeat = same_face if fit.confidence >= GOOD_FIT and logit > SURE_LOGIT else _nested
             if logit > ACCEPTED_LOGIT and not any(is_repeat(box, other) for other, _ in taken):
                 taken.append((box, fit))
         return [fit for _, fit in sorted(taken, key=lambda each: -each[0].size)]

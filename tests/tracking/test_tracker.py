@@ -4,13 +4,13 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from support import gap, head_of, scene, write_clip
 
 import facefit
 from facefit.alignment.aligner import Fit
 from facefit.io.video import read_video
-from facefit.tracking import smoothing
+from facefit.tracking import follower, smoothing
 from facefit.tracking.starts import STRATEGIES
 
 
@@ -71,6 +71,19 @@ def test_a_newcomer_is_found_within_half_a_second(head, x, y, wait):
     small = np.asarray(Image.fromarray(head).resize((80, 80)))
     alone, joined = scene((head, 220, 150)), scene((head, 220, 150), (small, x, y))
     assert ids(follow([alone] * wait + [joined] * 15))[-1] == [0, 1]
+
+
+@pytest.mark.parametrize(("stay", "last_seen"), [(14, []), (32, [0])])
+def test_a_doubtful_newcomer_is_reported_only_if_it_lasts(head, monkeypatch, stay, last_seen):
+    monkeypatch.setattr(follower, "SURE_LOGIT", np.inf)
+    seen = ids(follow([scene(), *[scene((head, 200, 100))] * stay, scene()]))
+    assert seen[:15] == [[]] * 15 and seen[-2:] == [last_seen, []]
+
+
+def test_one_person_talking_is_never_two(data):
+    frames = islice(read_video(data / "videos/talking_face.mp4"), 400)
+    pictures = (ImageOps.fit(Image.fromarray(frame.colours()), (640, 480), Image.BILINEAR) for frame in frames)
+    assert ids(follow(pictures)) == [[0]] * 400
 
 
 @pytest.mark.parametrize("swapped", [False, True])

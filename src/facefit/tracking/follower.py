@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from facefit.alignment.aligner import Fit
 from facefit.detection.detector import Detection
 from facefit.face import GOOD_FIT
-from facefit.finding import Finder, same_face
+from facefit.finding import SURE_LOGIT, Finder, face_logit, same_face
 from facefit.imaging.pyramid import Pyramid
 from facefit.loading import bundled_head
 from facefit.tracking.adaptation import PersonShape
@@ -13,9 +13,11 @@ from facefit.tracking.appearance import bundled_appearance
 from facefit.tracking.search import Search
 from facefit.tracking.smoothing import filter_points, parts_of
 from facefit.tracking.starts import Situation, Strategy
-from facefit.tracking.tracks import REMEMBERED_SECONDS, Sighting, Track, match
+from facefit.tracking.tracks import ON_TRIAL, REMEMBERED_SECONDS, Sighting, Track, match
 
 _USUAL_INTERVAL = 1 / 30  # Stands in for the time step when times repeat or run backwards.
+# Every sweep gives an ear or a fold of cloth another chance to pass for a face, but it seldom passes for long.
+_TRIAL_SECONDS = 0.5
 
 
 class Follower:
@@ -49,12 +51,14 @@ class Follower:
         if len(followed) < len(in_sight):
             search.forget()
         oldest = self._clock - REMEMBERED_SECONDS
-        self._tracks = [track for track in self._tracks if track in followed or track.time > oldest]
+        self._tracks = [
+            each for each in self._tracks if each in followed or (each.id != ON_TRIAL and each.time > oldest)
+        ]
         if len(followed) != self._finder.max_faces:
             taken = [sighting.box for sighting in followed.values()]
             # A stranger in a known face's place means a cut, after which anyone may be anywhere.
             detections = everywhere() if is_new or strangers or searched else search.step(image, elapsed, taken)
-            followed |= self._welcome(detections, image, followed)
+            followed |= self._welcome(detections, image, followed, is_new)
 
         for track in self._tracks:
             if (sighting := followed.get(track)) is None:
@@ -62,7 +66,9 @@ class Follower:
             else:
                 track.see(sighting, self._clock)
                 track.estimate = filter_points(track.estimate, sighting.fit, self._parts, sighting.box.size, elapsed)
-        return [track for track in self._tracks if track.estimate is not None]
+                if track.id == ON_TRIAL and self._clock >= track.trusted_from:
+                    track.id, self._ids = self._ids, self._ids + 1
+        return sorted((track for track in followed if track.id != ON_TRIAL), key=lambda track: track.id)
 
     def _sighting(self, image: Pyramid, fit: Fit) -> Sighting:
         box = self._finder.aligner.shape.frame_of(fit.points)
@@ -75,12 +81,13 @@ class Follower:
         found, strangers = [], False
         for track in tracks:
             last, shift = track.last, track.shift_by(self._clock)
-            fit = self._refit(Situation(self._finder.aligner, image, before, last.fit, last.box, shift, everywhere))
+            known = Situation(self._finder.aligner, image, before, last.fit, last.box, shift, everywhere)
+            fit = self._refit(known, track.id == ON_TRIAL)
             if fit is not None:
                 sighting = self._sighting(image, fit)
                 if track.continues_as(sighting):
                     found.append((track, sighting))
-                else:
+                elif track.id != ON_TRIAL:
                     strangers = True
         followed: dict[Track, Sighting] = {}
         # Where people cross, two tracks can land on one face. It belongs to the one that it looks like.
@@ -89,8 +96,9 @@ class Follower:
                 followed[track] = sighting
         return followed, strangers
 
-    def _refit(self, known: Situation) -> Fit | None:
-        fit = self._strategy(known)
+    def _refit(self, known: Situation, is_on_trial: bool) -> Fit | None:
+        # A poor fit may recover from where it is, but for a likely look-alike that is not worth the time.
+        fit = None if is_on_trial and known.fit_before.confidence < GOOD_FIT else self._strategy(known)
         if fit is not None and fit.confidence >= GOOD_FIT:
             return fit
         # The face has jumped, is hard to fit, or is gone. The detector tells which.
@@ -99,14 +107,15 @@ class Follower:
         return next(iter(self._finder.confirmed(detections, fits)), None)
 
     def _welcome(
-        self, detections: Sequence[Detection], image: Pyramid, followed: dict[Track, Sighting]
+        self, detections: Sequence[Detection], image: Pyramid, followed: dict[Track, Sighting], is_first: bool
     ) -> dict[Track, Sighting]:
-        """Give each newly found face its old track, or a new one."""
+        """Give each newly found face its old track, or a new one. After the first frame, a doubtful one is on trial."""
         if not detections:
             return {}
         finder, taken = self._finder, [sighting.box for sighting in followed.values()]
         detections = [each for each in detections if not any(same_face(each.placement, box) for box in taken)]
-        fits = (finder.aligner.fit_box(image, detection.placement) for detection in detections)
+        fits = [finder.aligner.fit_box(image, detection.placement) for detection in detections]
+        sure = [fit for each, fit in zip(detections, fits, strict=True) if face_logit(each, fit) > SURE_LOGIT]
         sightings = [self._sighting(image, fit) for fit in finder.confirmed(detections, fits)]
         sightings = [new for new in sightings if not any(same_face(new.box, box) for box in taken)]
         sightings = sightings[: finder.max_faces and finder.max_faces - len(followed)]
@@ -119,9 +128,9 @@ class Follower:
                 if not sighting.is_clear(taken) and any(track.is_near(sighting, self._clock) for track in unclaimed):
                     continue
                 shape = PersonShape(bundled_head().constancy)
-                matches[index] = Track(self._ids, sighting, self._clock, sighting.look, shape)
+                trial = 0 if is_first or any(fit is sighting.fit for fit in sure) else _TRIAL_SECONDS
+                matches[index] = Track(sighting, self._clock, sighting.look, shape, self._clock + trial)
                 self._tracks.append(matches[index])
-                self._ids += 1
             matches[index].estimate = None
         return {track: sightings[index] for index, track in matches.items()}
 

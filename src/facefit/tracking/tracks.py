@@ -14,6 +14,8 @@ from facefit.tracking.blinks import BlinkMeter
 from facefit.tracking.smoothing import Estimate
 
 REMEMBERED_SECONDS = 2.5
+ON_TRIAL = -1
+"""The id of a track that is not yet reported."""
 
 # Least likenesses, chosen on validation faces.
 _SAME_FROM_FRAME_TO_FRAME = 0.5
@@ -43,12 +45,14 @@ class Sighting(NamedTuple):
 
 @dataclass(eq=False)
 class Track:
-    id: int
     last: Sighting
     time: float
     """Of the last sighting."""
     usual_look: Floats
     shape: PersonShape
+    trusted_from: float
+    """When it counts as a person's, if it has not been lost by then."""
+    id: int = ON_TRIAL
     blinks: BlinkMeter = field(default_factory=BlinkMeter)
     velocity: complex = 0j
     estimate: Estimate | None = None
