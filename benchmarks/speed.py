@@ -14,11 +14,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--mediapipe-python", type=Path, required=True, help="of an environment with MediaPipe")
+    parser.add_argument("--also", nargs="+", type=Path, default=[], help="model files, for the headline ratios")
     arguments = parser.parse_args()
     os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}  # Before NumPy loads.
     from common import cpu_name
-    from timing import floors, peers
+    from timing import floors, peers, targets
 
+    targets.MORE_MODELS += [path.absolute() for path in arguments.also]
     dlib, mediapipe = peers.Dlib(), peers.MediaPipe(arguments.mediapipe_python.absolute())
     print(f"{cpu_name()}; {floors.rate() / 1e6:.0f} multiply-adds a nanosecond\n")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

@@ -10,7 +10,9 @@ from PIL import Image, ImageDraw
 from support import ASTRONAUT, angles, gap, head_of, points_of, scene
 
 import facefit
-from facefit.geometry.placement import as_xy
+from facefit.detection.detector import Detection
+from facefit.geometry.placement import Placement, as_xy
+from facefit.io.images import read_pyramid
 from facefit.io.text import read_rows
 
 
@@ -162,3 +164,9 @@ def test_an_analyzer_with_threads_works_after_a_fork():
         print((after[15].landmarks == before[0].landmarks).all())
     """
     assert subprocess.check_output([sys.executable, "-c", program, ASTRONAUT], text=True).strip() == "True"
+
+
+def test_a_sure_face_detected_at_a_wrong_roll_is_fitted_upright(photo, face):
+    finder, box = facefit.Analyzer().finder, Placement.of_box(face.box)
+    fit = finder.fit(read_pyramid(photo), Detection(box.moved(0j, -1j), logit=6.0))
+    assert gap(as_xy(fit.points), face.landmarks) < 1.5

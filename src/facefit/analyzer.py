@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,8 @@ from facefit.imaging.pyramid import Pyramid
 from facefit.io.images import ImageLike, read_pyramid
 from facefit.loading import ModelName, bundled_detector, load_aligner
 from facefit.posing import Poser
+
+Start = TypeVar("Start")
 
 _FACES_PER_THREAD = 8  # Fewer do not repay starting one.
 
@@ -79,10 +82,10 @@ class Analyzer:
     def _find(self, image: Pyramid) -> Iterable[Fit]:
         finder = self.finder
         detections = finder.promising(image, finder.detector(image, finder.smallest(image)))
-        fits = self._fit_each(partial(finder.aligner.fit_box, image), [detection.placement for detection in detections])
+        fits = self._fit_each(partial(finder.fit, image), detections)
         return finder.confirmed(detections, fits)[: finder.max_faces]
 
-    def _fit_each(self, fit: Callable[[Placement], Fit], starts: Sequence[Placement]) -> Iterable[Fit]:
+    def _fit_each(self, fit: Callable[[Start], Fit], starts: Sequence[Start]) -> Iterable[Fit]:
         threads = min(self._threads, len(starts) // _FACES_PER_THREAD)
         if threads < 2:
             return map(fit, starts)

@@ -1,5 +1,6 @@
 """From detections to fits: the detector and the landmark fit together decide what is a face."""
 
+import cmath
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ FIT_WEIGHT = 0.5
 FIT_LOGIT_RANGE = (-2.0, 3.0)
 ACCEPTED_LOGIT = 0.5
 SURE_LOGIT = 4.0
+_SLIGHT_ROLL = 0.5  # Radians, which every model copes with.
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,15 @@ class Finder:
         """Those large enough, and that a good fit could still get accepted."""
         least_size, least_logit = 0.8 * self.smallest(image), ACCEPTED_LOGIT - FIT_WEIGHT * FIT_LOGIT_RANGE[1]
         return [each for each in detections if each.placement.size >= least_size and each.logit > least_logit]
+
+    def fit(self, image: Pyramid, detection: Detection) -> Fit:
+        """The detector's roll is now and then far out, so a sure face that fits poorly is tried upright too."""
+        box = detection.placement
+        fit = self.aligner.fit_box(image, box)
+        if fit.confidence >= GOOD_FIT or detection.logit < SURE_LOGIT or abs(cmath.phase(box.axis)) < _SLIGHT_ROLL:
+            return fit
+        upright = self.aligner.fit_box(image, Placement(box.centre, complex(box.size)))
+        return upright if upright.confidence >= GOOD_FIT else fit
 
     def confirmed(self, detections: Sequence[Detection], fits: Iterable[Fit]) -> list[Fit]:
         """The fits that are faces, each face once, largest first."""

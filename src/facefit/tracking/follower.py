@@ -103,7 +103,7 @@ class Follower:
             return fit
         # The face has jumped, is hard to fit, or is gone. The detector tells which.
         detections = self._finder.detector.look_near(known.image, known.expected_box())
-        fits = [known.aligner.fit_box(known.image, detection.placement) for detection in detections]
+        fits = [self._finder.fit(known.image, detection) for detection in detections]
         return next(iter(self._finder.confirmed(detections, fits)), None)
 
     def _welcome(
@@ -114,7 +114,7 @@ class Follower:
             return {}
         finder, taken = self._finder, [sighting.box for sighting in followed.values()]
         detections = [each for each in detections if not any(same_face(each.placement, box) for box in taken)]
-        fits = [finder.aligner.fit_box(image, detection.placement) for detection in detections]
+        fits = [finder.fit(image, detection) for detection in detections]
         sure = [fit for each, fit in zip(detections, fits, strict=True) if face_logit(each, fit) > SURE_LOGIT]
         sightings = [self._sighting(image, fit) for fit in finder.confirmed(detections, fits)]
         sightings = [new for new in sightings if not any(same_face(new.box, box) for box in taken)]
