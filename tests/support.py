@@ -77,11 +77,13 @@ def scene(*pieces, size=(480, 640), noise=0, rng=None):
 
 def write_clip(path, frames, ticks=None, base=Fraction(1, 30), codec="libx264", options=None, prepare=None):
     """`ticks` are the frames' times in units of `base`."""
+    is_h264 = codec == "libx264"
     with av.open(str(path), "w", options=options or {}) as container:
-        stream = container.add_stream(codec, rate=30, options={"crf": "12", "preset": "ultrafast", "q:v": "2"})
-        stream.height, stream.width = frames[0].shape[:2]
+        stream = container.add_stream(codec, rate=30, options={"crf": "12", "preset": "ultrafast"} if is_h264 else {})
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.time_base = stream.codec_context.time_base = base
-        stream.bit_rate = 4_000_000
+        if not is_h264:
+            stream.codec_context.bit_rate = 4_000_000
         if prepare:
             prepare(stream)
         for index, pixels in enumerate(frames):

@@ -121,7 +121,7 @@ def test_drawings_and_plots(facefit_command, study):
     assert Image.open("plots/clip.mp4.plot.png").width > 500
     with av.open(study / "drawn/clip.mp4") as video:
         frames = list(video.decode(video=0))
-        assert (video.streams.video[0].codec.name, frames[0].format.name) == ("h264", "yuv420p")
+        assert (video.streams.video[0].codec_context.name, frames[0].format.name) == ("h264", "yuv420p")
         assert [frame.time for frame in frames] == pytest.approx(np.arange(9) / 30, abs=1e-3)
 
 

@@ -27,7 +27,7 @@ def test_a_frame_has_the_luma_of_its_picture(still, tmp_path):
             tmp_path / name,
             [still],
             codec=codec,
-            prepare=lambda stream, to=pixel_format: setattr(stream, "pix_fmt", to),
+            prepare=lambda stream, to=pixel_format: setattr(stream.codec_context, "pix_fmt", to),
         )
         assert np.abs(next(read_video(path)).luma() - expected).mean() < 1.5, name
 
@@ -95,7 +95,7 @@ def test_a_wrong_frame_count_is_ignored(still, tmp_path, claimed):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_cut_video_gives_its_frames_and_then_says_so(still, tmp_path, name, threads):
     shots = [np.roll(still, shift, 1) for shift in range(60)]
-    path = write_clip(tmp_path / name, shots, options={"movflags": "faststart"})
+    path = write_clip(tmp_path / name, shots, options={"movflags": "faststart"} if name.endswith("mp4") else {})
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     frames = []
     with pytest.raises(facefit.VideoError, match=rf"{name}: cut off or damaged after frame") as error:

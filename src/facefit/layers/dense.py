@@ -7,7 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from facefit.compute.kernel import Array, Floats, helper, kernel
-from facefit.compute.lanes import LANES, aligned, largest, load, load_several, magnitude, maximum, padded, store, total
+from facefit.compute.lanes import (
+    HAS_WIDE_REGISTERS,
+    LANES,
+    aligned,
+    largest,
+    load,
+    load_several,
+    magnitude,
+    maximum,
+    padded,
+    store,
+    total,
+)
 from facefit.compute.pairs import LARGEST_PAIRED, LARGEST_SUM, add_products, as_floats, load_pairs, no_sums
 
 Packed = tuple[Array, Floats]
@@ -112,13 +124,16 @@ def multiply(inputs: Floats, weights: Array, rows: Floats) -> Floats:
     result, tap = np.empty(groups * outputs, np.float32), 0
     for group in range(groups):
         for first in range(0, outputs, _BLOCK):
-            # Two sums hide the latency of each addition. More would not fit AVX2's registers.
-            even = odd = no_sums(_VECTORS)
+            # Several sums hide the latency of each addition: two, or four in turn where the registers hold them.
+            s0 = s1 = s2 = s3 = no_sums(_VECTORS)
             for at in range(group * length, (group + 1) * length, 4):
-                even = add_products(even, load_pairs(weights, tap, _VECTORS), whole, at)
-                odd = add_products(odd, load_pairs(weights, tap + 2 * _BLOCK, _VECTORS), whole, at + 2)
+                s0 = add_products(s0, load_pairs(weights, tap, _VECTORS), whole, at)
+                s1 = add_products(s1, load_pairs(weights, tap + 2 * _BLOCK, _VECTORS), whole, at + 2)
                 tap += 4 * _BLOCK
-            sums, at = (as_floats(even) + as_floats(odd)) * unit, group * rows.shape[1] + length + first
+                if HAS_WIDE_REGISTERS:
+                    s0, s1, s2, s3 = s2, s3, s0, s1
+            sums = (as_floats(s0) + as_floats(s1) + as_floats(s2) + as_floats(s3)) * unit
+            at = group * rows.shape[1] + length + first
             scales, biases = load_several(rows, at, _VECTORS), load_several(rows, at + outputs, _VECTORS)
             store(result, group * outputs + first, maximum(sums * scales + biases, floor))
     return result
