@@ -77,13 +77,12 @@ def scene(*pieces, size=(480, 640), noise=0, rng=None):
 
 def write_clip(path, frames, ticks=None, base=Fraction(1, 30), codec="libx264", options=None, prepare=None):
     """`ticks` are the frames' times in units of `base`."""
-    is_h264 = codec == "libx264"
+    quality = {"crf": "12", "preset": "ultrafast"} if codec == "libx264" else {}
     with av.open(str(path), "w", options=options or {}) as container:
-        stream = container.add_stream(codec, rate=30, options={"crf": "12", "preset": "ultrafast"} if is_h264 else {})
+        stream = container.add_stream(codec, rate=30, options=quality)
         stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.time_base = stream.codec_context.time_base = base
-        if not is_h264:
-            stream.codec_context.bit_rate = 4_000_000
+        stream.codec_context.bit_rate = 4_000_000
         if prepare:
             prepare(stream)
         for index, pixels in enumerate(frames):

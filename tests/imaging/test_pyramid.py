@@ -14,7 +14,7 @@ def test_a_warp_is_bilinear_with_repeated_borders(seed, shape):
     rows, columns = shape
     grid = centre + across * (np.arange(columns) - (columns - 1) / 2 + 1j * (np.arange(rows) - (rows - 1) / 2)[:, None])
     expected = ndimage.map_coordinates(luma.astype(float), [grid.imag, grid.real], order=1, mode="nearest")
-    np.testing.assert_allclose(warp(Pyramid.of(luma), centre, across, 1j * across, *shape), expected, atol=0.02)
+    np.testing.assert_allclose(warp(Pyramid.of(luma), centre, across, 1j * across, *shape), expected, atol=0.01)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 2), (3, 131), (131, 3), (64, 64), (77, 201)])
