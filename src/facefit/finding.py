@@ -54,15 +54,18 @@ class Finder:
 
     def confirmed(self, detections: Sequence[Detection], fits: Iterable[Fit]) -> list[Fit]:
         """The fits that are faces, each face once, largest first."""
+        return [fit for _, fit in self.confirmed_with_logits(detections, fits)]
+
+    def confirmed_with_logits(self, detections: Sequence[Detection], fits: Iterable[Fit]) -> list[tuple[float, Fit]]:
         judged = [(face_logit(detection, fit), fit) for detection, fit in zip(detections, fits, strict=True)]
-        taken: list[tuple[Placement, Fit]] = []
+        taken: list[tuple[Placement, float, Fit]] = []
         for logit, fit in sorted(judged, key=lambda each: -each[0]):
             box = Placement.around(fit.points, 0)
             # A doubtful face around or within a surer one is that face's head, or a part of it.
             is_repeat = same_face if fit.confidence >= GOOD_FIT and logit > SURE_LOGIT else _nested
-            if logit > ACCEPTED_LOGIT and not any(is_repeat(box, other) for other, _ in taken):
-                taken.append((box, fit))
-        return [fit for _, fit in sorted(taken, key=lambda each: -each[0].size)]
+            if logit > ACCEPTED_LOGIT and not any(is_repeat(box, other) for other, _, _ in taken):
+                taken.append((box, logit, fit))
+        return [(logit, fit) for _, logit, fit in sorted(taken, key=lambda each: -each[0].size)]
 
 
 def face_logit(detection: Detection, fit: Fit) -> float:

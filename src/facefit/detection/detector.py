@@ -67,14 +67,15 @@ def _distinct(
     """Keep each likely face unless an earlier kept one of like size is within `separation` of their mean size."""
     kept, sizes, count = np.empty_like(ranking), np.empty(len(ranking)), 0
     for index in ranking:
-        size, is_new = abs(axes[index]), logits[index] > least_logit
-        for earlier in range(count * is_new):
+        if not logits[index] > least_logit:
+            break
+        size = abs(axes[index])
+        for earlier in range(count):
             if max(size, sizes[earlier]) < 2.5 * min(size, sizes[earlier]):
                 gap = centres[index] - centres[kept[earlier]]
                 if gap.real**2 + gap.imag**2 < (separation * (size + sizes[earlier]) / 2) ** 2:
-                    is_new = False
                     break
-        if is_new:
+        else:
             kept[count], sizes[count] = index, size
             count += 1
     return kept[:count]
@@ -130,7 +131,7 @@ def propose(
                 found.append(cells)
     if not found:
         return _NONE
-    centres, axes, logits = np.concatenate(found).T.copy()
+    centres, axes, logits = np.concatenate(found).T.copy()  # Strided arrays would compile the kernel once more.
     return Candidates(centres, axes, logits.real.copy()).distinct(least_logit, 0.3)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from facefit.alignment.aligner import Fit
 from facefit.detection.detector import Detection
 from facefit.face import GOOD_FIT
-from facefit.finding import SURE_LOGIT, Finder, face_logit, same_face
+from facefit.finding import SURE_LOGIT, Finder, same_face
 from facefit.imaging.pyramid import Pyramid
 from facefit.loading import bundled_head
 from facefit.tracking.adaptation import PersonShape
@@ -114,21 +114,21 @@ class Follower:
             return {}
         finder, taken = self._finder, [sighting.box for sighting in followed.values()]
         detections = [each for each in detections if not any(same_face(each.placement, box) for box in taken)]
-        fits = [finder.fit(image, detection) for detection in detections]
-        sure = [fit for each, fit in zip(detections, fits, strict=True) if face_logit(each, fit) > SURE_LOGIT]
-        sightings = [self._sighting(image, fit) for fit in finder.confirmed(detections, fits)]
-        sightings = [new for new in sightings if not any(same_face(new.box, box) for box in taken)]
-        sightings = sightings[: finder.max_faces and finder.max_faces - len(followed)]
+        fits = (finder.fit(image, detection) for detection in detections)
+        found = [(logit, self._sighting(image, fit)) for logit, fit in finder.confirmed_with_logits(detections, fits)]
+        found = [(logit, new) for logit, new in found if not any(same_face(new.box, box) for box in taken)]
+        found = found[: finder.max_faces and finder.max_faces - len(followed)]
+        sightings = [sighting for _, sighting in found]
         absent = [track for track in self._tracks if track not in followed]
         matches = match(absent, sightings, self._clock)
-        for index, sighting in enumerate(sightings):
+        for index, (logit, sighting) in enumerate(found):
             if index not in matches:
                 # Someone half hidden may be a known person coming back: wait for a clear look.
                 unclaimed = (track for track in absent if track not in matches.values())
                 if not sighting.is_clear(taken) and any(track.is_near(sighting, self._clock) for track in unclaimed):
                     continue
                 shape = PersonShape(bundled_head().constancy)
-                trial = 0 if is_first or any(fit is sighting.fit for fit in sure) else _TRIAL_SECONDS
+                trial = 0 if is_first or logit > SURE_LOGIT else _TRIAL_SECONDS
                 matches[index] = Track(sighting, self._clock, sighting.look, shape, self._clock + trial)
                 self._tracks.append(matches[index])
             matches[index].estimate = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facefit.compute.kernel import Floats, kernel
+from facefit.compute.kernel import Floats, helper, kernel
 from facefit.detection.detector import Area, Detection, propose, search_areas
 from facefit.finding import Finder
 from facefit.geometry.placement import Placement, Points
@@ -52,12 +52,18 @@ def _has_changed(thumbnail: Floats, before: Floats, faces: Points) -> bool:
     rows, columns = thumbnail.shape
     for row in range(rows):
         for column in range(columns):
-            is_news = abs(thumbnail[row, column] - before[row, column]) >= _CHANGE
-            for face in range(len(faces) * is_news):
-                gap = complex(column - (columns - 1) / 2, row - (rows - 1) / 2) - faces[face, 0]
-                is_news &= max(abs(gap.real), abs(gap.imag)) > 0.6 * abs(faces[face, 1])
-            if is_news:
+            is_changed = abs(thumbnail[row, column] - before[row, column]) >= _CHANGE
+            if is_changed and not _is_covered(complex(column - (columns - 1) / 2, row - (rows - 1) / 2), faces):
                 return True
+    return False
+
+
+@helper
+def _is_covered(place: complex, faces: Points) -> bool:
+    for face in range(len(faces)):
+        gap = place - faces[face, 0]
+        if max(abs(gap.real), abs(gap.imag)) <= 0.6 * abs(faces[face, 1]):
+            return True
     return False
 
 
