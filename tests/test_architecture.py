@@ -52,4 +52,6 @@ def test_no_modules_import_each_other():
 
 def test_only_the_network_trainers_import_pytorch():
     users = {module for module, others in IMPORTS.items() if any(each.split(".")[0] == "torch" for each in others)}
-    assert users and all(module.startswith("facefit.training.networks.") for module in users)
+    assert users and all(
+        module.startswith(("facefit.training.networks.", "facefit.training.teacher_network.")) for module in users
+    )

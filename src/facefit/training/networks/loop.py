@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from facefit.io.outputs import replacing
 from facefit.training.progress import Progress
 
-_SAVE_EVERY = 250
+_SAVE_EVERY = 100
 
 
 def reduced_precision() -> torch.autocast:
@@ -29,11 +29,14 @@ def optimise(
     checkpoint: Path | None,
     rate: float = 4e-3,
     decay: float = 0.05,
+    relative_rate: Callable[[str], float] = lambda name: 1.0,
 ) -> None:
     """Lower `loss_of(rng, share of the steps done)` by AdamW, going on from `checkpoint` if it exists."""
-    weights = [parameter for parameter in model.parameters() if parameter.ndim > 1]
-    others = [parameter for parameter in model.parameters() if parameter.ndim <= 1]
-    groups = [{"params": weights, "weight_decay": decay}, {"params": others, "weight_decay": 0.0}]
+    groups = [
+        {"params": [parameter], "weight_decay": decay * (parameter.ndim > 1), "relative_rate": relative_rate(name)}
+        for name, parameter in model.named_parameters()
+        if parameter.requires_grad
+    ]
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
     done = 0
     if checkpoint and checkpoint.exists():
@@ -45,7 +48,7 @@ def optimise(
     for step in progress(range(done, steps), "Training"):
         share = step / steps
         for group in optimiser.param_groups:
-            group["lr"] = rate * min((step + 1) / (0.02 * steps + 1), 1, (1 - share) / 0.7)
+            group["lr"] = rate * group["relative_rate"] * min((step + 1) / (0.02 * steps + 1), 1, (1 - share) / 0.7)
         loss = loss_of(np.random.default_rng([seed, step]), share)
         optimiser.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
