@@ -75,11 +75,11 @@ def scene(*pieces, size=(480, 640), noise=0, rng=None):
     return np.rint(pixels + rng.normal(0, noise, (*size, 1))).clip(0, 255).astype(np.uint8) if noise else pixels
 
 
-def write_clip(path, frames, ticks=None, base=Fraction(1, 30), codec="libx264", options=None, prepare=None):
+def write_clip(path, frames, ticks=None, base=Fraction(1, 30), codec="libx264", options=None, prepare=None, **encoding):
     """`ticks` are the frames' times in units of `base`."""
     quality = {"crf": "12", "preset": "ultrafast"} if codec == "libx264" else {}
     with av.open(str(path), "w", options=options or {}) as container:
-        stream = container.add_stream(codec, rate=30, options=quality)
+        stream = container.add_stream(codec, rate=30, options=quality | encoding)
         stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.time_base = stream.codec_context.time_base = base
         stream.codec_context.bit_rate = 4_000_000

@@ -1,5 +1,6 @@
 import io
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -71,3 +72,24 @@ def test_a_stroke_covers_the_pixels_within_its_radius(seed):
     pixels = np.arange(40) + 1j * np.arange(30)[:, None]
     distances = np.abs(pixels[..., None] - np.linspace(start, end, 4000)).min(2)
     np.testing.assert_allclose(canvas[..., 0], 200 * (radius + 0.5 - distances).clip(0, 1), atol=2)
+
+
+@pytest.mark.parametrize(("size", "scale", "margin"), [(112, 1, 0), (128, 1, 8), (224, 2, 0), (256, 2, 16)])
+def test_arcface_crops_are_framed_as_in_insightface(face, size, scale, margin):
+    template = np.array(
+        [(38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041)]
+    )
+    landmarks = np.zeros((68, 2))
+    for points, place in zip(
+        (slice(36, 42), slice(42, 48), 30, 48, 54), template * scale + np.array([margin, 0]), strict=True
+    ):
+        landmarks[points] = place + np.array([20, 30])
+    picture = np.random.default_rng(0).integers(0, 256, (300, 300, 3), np.uint8)
+    (cut,) = facefit.crop(picture, [replace(face, landmarks=landmarks)], "arcface", size)
+    assert np.abs(np.asarray(cut, int) - picture[30 : 30 + size, 20 : 20 + size]).max() <= 1
+
+
+@pytest.mark.parametrize("field", ["landmarks", "visibility", "landmarks_3d"])
+def test_a_face_checks_its_shapes(face, field):
+    with pytest.raises(facefit.FacefitError, match="shape"):
+        replace(face, **{field: getattr(face, field)[:5]})

@@ -9,12 +9,12 @@ from pathlib import Path
 from unittest.mock import patch
 
 from common import cpu_ms, print_markdown
+from facefit.jobs.inputs import find_media
 from timing import inputs
 
 from facefit import drawing
 from facefit.jobs import pictures, tasks
 from facefit.jobs.analysis import Settings, analyse, analyzer_for
-from facefit.jobs.inputs import find_media
 from facefit.jobs.job import Job
 
 TABLES = {

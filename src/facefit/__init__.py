@@ -8,8 +8,8 @@ from facefit.face import Face, Openness, Pose
 from facefit.faces import Faces, Frame
 from facefit.geometry.camera import Camera, FieldOfView
 from facefit.geometry.schemes import GROUPS
+from facefit.io.tables.dataframes import to_dataframe
 from facefit.loading import model_card
-from facefit.tables.dataframes import to_dataframe
 from facefit.tracker import Tracker, track
 from facefit.version import VERSION
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from facefit.alignment.aligner import Fit, fit_with_restarts
-from facefit.compute.cores import worker_count
+from facefit.compute.cores import check_workers, worker_count
 from facefit.errors import FacefitError
 from facefit.faces import Faces
 from facefit.finding import Finder
@@ -55,7 +55,8 @@ class Analyzer:
         max_faces: int | None = None,
         min_face: float | None = None,
     ) -> None:
-        self._threads = worker_count(threads)
+        check_workers(threads)
+        self._threads = threads
         self.finder = Finder(bundled_detector(), load_aligner(model), min_face, max_faces)
         self.poser = Poser(self.finder.aligner.shape, camera)
 
@@ -86,7 +87,7 @@ class Analyzer:
         return finder.confirmed(detections, fits)[: finder.max_faces]
 
     def _fit_each(self, fit: Callable[[Start], Fit], starts: Sequence[Start]) -> Iterable[Fit]:
-        threads = min(self._threads, len(starts) // _FACES_PER_THREAD)
+        threads = worker_count(self._threads, len(starts) // _FACES_PER_THREAD)
         if threads < 2:
             return map(fit, starts)
         with ThreadPoolExecutor(threads) as pool:  # A pool that outlived the call would hang after a fork.

@@ -10,6 +10,7 @@ from facefit.compute.kernel import Bytes, Floats, kernel
 from facefit.errors import FacefitError
 from facefit.face import Face
 from facefit.geometry.placement import Placement, Points, as_points
+from facefit.geometry.schemes import IBUG_68, Scheme
 from facefit.imaging.pyramid import Pyramid, warp
 from facefit.io.images import ImageLike, read_colours
 
@@ -37,24 +38,38 @@ def crop(
     "portrait" shows the whole head, 256 px wide by default. "arcface" is the 112 px five-point
     template that recognition models expect.
     """
+    faces = list(faces)
+    check_crop(template, size, faces[0].scheme if faces else IBUG_68)
+    side, colours = size or DEFAULT_SIZES[template], read_colours(image, bgr)
+    return [_cut(colours, _frame(face, template, side), side) for face in faces]
+
+
+def check_crop(template: Template, size: int | None, scheme: Scheme) -> None:
     if template not in DEFAULT_SIZES:
         raise FacefitError(f"no template '{template}'; choose from {', '.join(DEFAULT_SIZES)}")
-    side = DEFAULT_SIZES[template] if size is None else size
-    if not 1 <= side <= MAX_SIZE:
-        raise FacefitError(f"a crop's size must be 1 to {MAX_SIZE} pixels, not {side}")
-    colours = read_colours(image, bgr)
-    return [_cut(colours, _frame(face, template), side) for face in faces]
+    if size is not None and not 1 <= size <= MAX_SIZE:
+        raise FacefitError(f"a crop's size must be 1 to {MAX_SIZE} pixels, not {size}")
+    if template == "arcface" and not _has_five_points(scheme):
+        raise FacefitError("the arcface template needs a model with iBUG's eyes, nose and mouth")
 
 
-def _frame(face: Face, template: Template) -> Placement:
+def _has_five_points(scheme: Scheme) -> bool:
+    return bool(scheme.ibug68) and all(scheme.ibug68[index] >= 0 for index in (*range(36, 48), 30, 48, 54))
+
+
+def _arcface_template(side: int) -> Points:
+    """In a square of side 1 about its middle. As in InsightFace, multiples of 128 px get a margin."""
+    has_margin = side % 128 == 0 and side % 112 != 0
+    pixels = (_ARCFACE + 8) * side / 128 if has_margin else _ARCFACE * side / 112
+    return (pixels - (side - 1) / 2 * (1 + 1j)) / side
+
+
+def _frame(face: Face, template: Template, side: int) -> Placement:
     """From the crop, as a square of side 1 about its middle, to the image."""
     points = as_points(face.landmarks)
-    five = _five_points(face.scheme.as_ibug(points)) if face.scheme.ibug68 else None
-    if five is None or np.isnan(five).any():
-        if template == "arcface":
-            raise FacefitError("the arcface template needs a model with iBUG's eyes, nose and mouth")
+    if not _has_five_points(face.scheme):
         return Placement.around(points, 0).moved(-0.15j, 1.8)
-    reference = (_ARCFACE - (55.5 + 55.5j)) / 112
+    five, reference = _five_points(face.scheme.as_ibug(points)), _arcface_template(side)
     # The least-squares similarity onto the template, as recognition pipelines compute it.
     inverse = np.vdot(five - five.mean(), reference) / np.vdot(five - five.mean(), five - five.mean())
     if template == "arcface":

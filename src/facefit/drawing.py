@@ -41,8 +41,6 @@ def draw_on(canvas: Bytes, faces: Iterable[Face], ids: bool) -> Bytes:
     """Draw in place on an (H, W, 3) array."""
     for face in faces:
         points, visibility = (np.ascontiguousarray(each, np.float64) for each in (face.landmarks, face.visibility))
-        if points.shape != (face.scheme.points, 2) or visibility.shape != points.shape[:1]:
-            raise ValueError("a face's landmarks and visibility do not match its scheme")
         rotation, origin = face.pose.rotation if face.pose else _NO_ROTATION, 30 if face.scheme.is_ibug else -1
         looks = visibility, face.confidence >= GOOD_FIT, _segments(face.scheme.contours), rotation, origin
         strokes, left, top, size = _strokes(points, *looks)

@@ -28,6 +28,10 @@ class Pose:
     translation: Doubles
     """(3,) millimetres from the camera to the centre of the landmarks."""
 
+    def __post_init__(self) -> None:
+        if self.rotation.shape != (3, 3) or self.translation.shape != (3,):
+            raise FacefitError("a pose's rotation must have the shape (3, 3), and its translation (3,)")
+
     def __repr__(self) -> str:
         return f"Pose(pitch={self.pitch:.1f}, yaw={self.yaw:.1f}, roll={self.roll:.1f})"
 
@@ -84,6 +88,13 @@ class Face:
     scheme: Scheme = IBUG_68
     blink: bool | None = None
     """In video, whether the eyes are shut for this person; None in a photo."""
+
+    def __post_init__(self) -> None:
+        count, in_3d = self.scheme.points, self.landmarks_3d
+        is_sound = np.shape(self.landmarks) == (count, 2) and np.shape(self.visibility) == (count,)
+        if not (is_sound and (in_3d is None or np.shape(in_3d) == (count, 3))):
+            shapes = f"({count}, 2), visibility ({count},) and landmarks_3d ({count}, 3)"
+            raise FacefitError(f"in this face's scheme, landmarks must have the shape {shapes}")
 
     def group(self, name: str) -> Doubles:
         """The (N, 2) landmarks of a part of the face, such as "left_eye" or "jaw": see `facefit.GROUPS`."""

@@ -5,9 +5,9 @@ import os
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any, overload
 
-from facefit.drawing import preview
 from facefit.face import Face, Openness, Pose
 
 __all__ = ["Face", "Faces", "Frame", "Openness", "Pose"]  # Pickled results name them all under this module.
@@ -28,6 +28,7 @@ class Faces(Sequence[Face]):
         """What a notebook shows: the faces on their image, or on black if it is gone."""
         image = self._image() if isinstance(self._image, weakref.ref) else self._image
         png = io.BytesIO()
+        preview = resolve_name("facefit.drawing:preview")  # By name, because drawing builds on results.
         preview(image, self._faces, self._bgr).save(png, "PNG")
         return png.getvalue()
 

@@ -4,6 +4,7 @@ import cmath
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 from facefit.alignment.aligner import Aligner, Fit
 from facefit.detection.detector import Detection, Detector
@@ -30,10 +31,12 @@ class Finder:
     max_faces: int | None = None
 
     def __post_init__(self) -> None:
-        if self.min_face is not None and not SMALLEST_MIN_FACE <= self.min_face < math.inf:
-            raise FacefitError(f"min_face must be at least {SMALLEST_MIN_FACE} pixels, not {self.min_face}")
-        if self.max_faces is not None and self.max_faces < 1:
-            raise FacefitError(f"max_faces must be at least 1, not {self.max_faces}")
+        if self.min_face is not None and not (
+            isinstance(self.min_face, Real) and SMALLEST_MIN_FACE <= self.min_face < math.inf
+        ):
+            raise FacefitError(f"min_face must be at least {SMALLEST_MIN_FACE} pixels, not {self.min_face!r}")
+        if self.max_faces is not None and not (isinstance(self.max_faces, Integral) and int(self.max_faces) >= 1):
+            raise FacefitError(f"max_faces must be at least 1, not {self.max_faces!r}")
 
     def smallest(self, image: Pyramid) -> float:
         return self.min_face or max(24, min(image.height, image.width) / 30)

@@ -2,14 +2,20 @@
 
 import os
 from collections.abc import Mapping
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from facefit.alignment.aligner import Aligner
 from facefit.detection.detector import Detector
-from facefit.errors import ModelError
+from facefit.errors import ModelError, cause_of
+from facefit.geometry.fitting import fit_parameters
 from facefit.geometry.head import HeadMesh
+from facefit.geometry.placement import Placement
+from facefit.imaging.pyramid import Pyramid
 from facefit.io.model_files import BUNDLED, read_model, write_model
 from facefit.methods import METHODS
 
@@ -27,12 +33,32 @@ def model_path(model: ModelName) -> Path:
 
 
 def load_aligner(model: ModelName) -> Aligner:
-    return _bundled_aligner(model) if model in BUNDLED_NAMES else _read(model)[0]
+    if model in BUNDLED_NAMES:
+        return _read_bundled(model)[0]
+    aligner = _read(model)[0]
+    try:
+        _try_out(aligner)
+    except MemoryError:
+        raise
+    except Exception as error:  # Parts that are sound alone may still not fit together.
+        raise ModelError(f"{model}: damaged model file ({cause_of(error).splitlines()[0]})") from error
+    return aligner
+
+
+def _try_out(aligner: Aligner) -> None:
+    image = Pyramid.of(np.random.default_rng(0).integers(0, 256, (96, 96), np.uint8))
+    with np.errstate(all="ignore"):
+        fit = aligner.fit_box(image, Placement(48 + 48j, 60 + 0j))
+        if aligner.shape.face_model:
+            fit_parameters(aligner.shape.face_model, aligner.shape.scheme.as_ibug(fit.points))
+    is_finite = all(part is None or np.isfinite(part).all() for part in fit)
+    if not is_finite or fit.points.shape != (aligner.shape.count,):
+        raise ValueError("it gives no finite points")
 
 
 def model_card(model: ModelName = "default") -> dict[str, Any]:
     """How a model was made, from which data, and on what terms."""
-    return _read(model)[1]
+    return deepcopy((_read_bundled(model) if model in BUNDLED_NAMES else _read(model))[1])
 
 
 def save_aligner(path: Path, aligner: Aligner, card: Mapping[str, Any]) -> None:
@@ -45,8 +71,8 @@ def _read(model: ModelName) -> tuple[Aligner, dict[str, Any]]:
 
 
 @cache
-def _bundled_aligner(name: str) -> Aligner:
-    return _read(name)[0]
+def _read_bundled(name: str) -> tuple[Aligner, dict[str, Any]]:
+    return _read(name)
 
 
 @cache

@@ -9,6 +9,7 @@ import numpy as np
 from facefit.alignment.aligner import Fit
 from facefit.compute.kernel import Array, Doubles, Floats, kernel
 from facefit.compute.lanes import LANES, store
+from facefit.errors import FacefitError
 from facefit.face import Face, Pose
 from facefit.geometry import morphable
 from facefit.geometry.camera import Camera, FieldOfView
@@ -28,6 +29,12 @@ _LEAST_INSIDE = 0.5  # With fewer of its points in the image than this, a fit is
 class Poser:
     shape: ShapeModel
     camera: Camera | FieldOfView | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.camera, Camera | FieldOfView | None):
+            raise FacefitError(
+                f"camera must be a facefit.Camera or a facefit.FieldOfView(degrees), not {self.camera!r}"
+            )
 
     def __call__(
         self, fit: Fit, size: tuple[int, int], face_id: int, prior: ShapePrior | None = None

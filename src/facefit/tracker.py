@@ -1,5 +1,6 @@
 """Faces in video: frame by frame as it comes, or a whole file with hindsight."""
 
+import inspect
 import math
 import os
 from collections import defaultdict
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from facefit.alignment.aligner import Fit
 from facefit.analyzer import Analyzer
-from facefit.compute.cores import read_ahead, worker_count
+from facefit.compute.cores import check_workers, read_ahead, worker_count
 from facefit.errors import FacefitError
 from facefit.face import Face
 from facefit.faces import Faces, Frame
@@ -54,7 +55,8 @@ class Tracker:
     Parameters
     ----------
     model, camera, max_faces, min_face
-        As for `Analyzer`. An analyzer given as `model` brings all four, and shares its loaded model.
+        As for `Analyzer`. An analyzer given as `model` shares its loaded model, and brings
+        those of the other three that are not given.
     threads
         The most threads that `track` uses; `update` uses one.
     strategy
@@ -79,16 +81,18 @@ class Tracker:
     ) -> None:
         if strategy not in STRATEGIES:
             raise FacefitError(f"no strategy '{strategy}'; choose from {', '.join(STRATEGIES)}")
-        self._analyzer = (
-            model if isinstance(model, Analyzer) else Analyzer(model, 1, camera, max_faces=max_faces, min_face=min_face)
-        )
-        self._threads, self._strategy = worker_count(threads), STRATEGIES[strategy]
+        analyzer = model if isinstance(model, Analyzer) else Analyzer(model, 1)
+        limits: dict[str, Any] = {"max_faces": max_faces, "min_face": min_face}
+        self._finder = replace(analyzer.finder, **{name: value for name, value in limits.items() if value is not None})
+        self._poser = analyzer.poser if camera is None else replace(analyzer.poser, camera=camera)
+        check_workers(threads)
+        self._threads, self._strategy = threads, STRATEGIES[strategy]
         self._smooth, self._adapt = smooth, adapt
         self.reset()
 
     def reset(self) -> None:
         """Forget everyone. The next frame is searched in full, and ids start from 0 again."""
-        self._follower = Follower(self._analyzer.finder, self._strategy)
+        self._follower = Follower(self._finder, self._strategy)
 
     def update(self, image: ImageLike, time: float, *, bgr: bool = False) -> Faces:
         """The faces in the next frame, in id order. `time` is in seconds; `bgr` marks an OpenCV array."""
@@ -102,7 +106,7 @@ class Tracker:
         """Every frame of a video file, from a fresh start. Damage raises `VideoError` after the frames before it."""
         from facefit.io.video import read_video  # Photos need not wait for FFmpeg to load.
 
-        return self.track_frames(read_video(path, self._threads))
+        return self.track_frames(read_video(path, worker_count(self._threads)))
 
     def track_frames(self, video: Iterable["VideoFrame"]) -> Iterator[Frame]:
         """Track from a fresh start, holding frames back until later ones have smoothed them."""
@@ -110,7 +114,7 @@ class Tracker:
         pending: list[_Pending] = []
         frames = ((each.index, each.time, each.pyramid()) for each in video)
         try:
-            for index, time, image in read_ahead(frames) if self._threads > 1 else frames:
+            for index, time, image in read_ahead(frames) if worker_count(self._threads) > 1 else frames:
                 pending.append(_Pending(index, time, (image.width, image.height), self._step(image, time)))
                 if len(pending) == 4 * _HINDSIGHT:
                     yield from self._release(pending, 3 * _HINDSIGHT)
@@ -141,7 +145,7 @@ class Tracker:
 
     def _face(self, seen: _Seen, size: tuple[int, int]) -> Face:
         fit = seen.fit._replace(points=seen.estimate.points) if self._smooth else seen.fit
-        face, parameters = self._analyzer.poser(fit, size, seen.id, seen.shape.prior)
+        face, parameters = self._poser(fit, size, seen.id, seen.shape.prior)
         if self._adapt and parameters is not None and face.confidence > _SURE_ENOUGH_TO_LEARN:
             seen.shape.learn(parameters)
         eyes = face.openness.eyes
@@ -156,4 +160,8 @@ def track(
     **options: Any,
 ) -> Iterator[Frame]:
     """Every frame of a video file, smoothed forwards and backwards. The options are `Tracker`'s."""
+    if unknown := sorted(options.keys() - inspect.signature(Tracker).parameters.keys()):
+        raise FacefitError(
+            f"track has no option {unknown[0]}; choose from max_faces, min_face, strategy, smooth, adapt"
+        )
     return Tracker(model, threads, camera, **options).track(path)

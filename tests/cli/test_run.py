@@ -1,42 +1,16 @@
 import json
 import os
 import shutil
-import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 from PIL import Image
-from support import ASTRONAUT, gap, head_of, rows_of, scene, write_clip
+from support import ASTRONAUT, gap, rows_of
 
 import facefit
 from facefit.geometry.rotations import rotation_from_angles, rotation_towards
-from facefit.jobs import tasks
-
-
-@pytest.fixture
-def study(tmp_path, photo):
-    """Two photos with a face, one without, a video whose face leaves, and a file that is no media."""
-    folder = tmp_path / "study"
-    (folder / "b").mkdir(parents=True)
-    shutil.copy(ASTRONAUT, folder / "a.JPG")
-    shutil.copy(ASTRONAUT, folder / "b" / 'nan, "é".jpg')
-    Image.new("L", (50, 50)).save(folder / "blank.png")
-    write_clip(folder / "clip.mp4", [head_of(photo)] * 6 + [scene(size=(200, 200))] * 3)
-    (folder / "notes.txt").write_text("not media")
-    return Path("study")
-
-
-@pytest.fixture
-def analysed(monkeypatch):
-    """The names of the files that this process has worked on."""
-    names, analyse = [], tasks.analyse
-    monkeypatch.setattr(tasks, "analyse", lambda media, *rest: names.append(media.path.name) or analyse(media, *rest))
-    return names
 
 
 def landmarks(row):
@@ -174,54 +148,11 @@ def test_a_full_disk_loses_nothing(facefit_command, study, analysed, monkeypatch
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(shutil, "copyfileobj", fill_up)
-        assert facefit_command("run", study, "-o", "out.csv")[::2] == (1, "facefit: No space left on device\n")
+        patch.setattr(os, "fsync", fill_up)
+        assert facefit_command("run", study, "-o", "out.csv")[::2] == (1, "facefit: out.csv: No space left on device\n")
     analysed.clear()
     assert not Path("out.csv").exists() and facefit_command("run", study, "-o", "out.csv")[0] == 0
     assert analysed == [] and len(rows_of("out.csv")) == 12
-
-
-@pytest.fixture
-def many(tmp_path, facefit_command):
-    """A folder of photos, and the table that one worker makes of it."""
-    (tmp_path / "many").mkdir()
-    for index in range(240):
-        os.link(shutil.copy(ASTRONAUT, tmp_path) if not index else tmp_path / ASTRONAUT.name, f"many/{index}.jpg")
-    facefit_command("run", "many", "-o", "alone.csv", "--workers", 1)
-    return Path("alone.csv").read_bytes()
-
-
-def start_and_wait_for_some_parts(*arguments):
-    command = [sys.executable, "-m", "facefit", "run", "many", "-o", "out.csv", *arguments]
-    # A shell starts its background jobs deaf to Ctrl-C, and their children inherit that.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    process, deadline = subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE), time.time() + 120
-    signal.signal(signal.SIGINT, before)
-    while len(list(Path(".out.csv.parts").glob("[!.]*.json"))) < 40:
-        assert process.poll() is None and time.time() < deadline
-        time.sleep(0.005)
-    return process
-
-
-@pytest.mark.skipif(os.name != "posix", reason="sends signals")
-@pytest.mark.parametrize("stop", ["Ctrl-C", "kill"])
-def test_a_stopped_pool_resumes_with_the_rows_of_one_worker(facefit_command, many, analysed, stop):
-    process = start_and_wait_for_some_parts("--workers", "2")
-    os.killpg(process.pid, signal.SIGINT) if stop == "Ctrl-C" else process.kill()
-    assert b"Traceback" not in process.communicate(timeout=60)[1]  # The pipe closes only when every worker has gone.
-    analysed.clear()
-    assert process.returncode != 0 and facefit_command("run", "many", "-o", "out.csv", "--workers", 1)[0] == 0
-    assert Path("out.csv").read_bytes() == many and 0 < len(analysed) <= 200 and not Path(".out.csv.parts").exists()
-
-
-def test_a_cluster_gives_the_same_rows_though_a_worker_is_killed(many):
-    distributed = pytest.importorskip("distributed")
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
-        process = start_and_wait_for_some_parts("--cluster", cluster.scheduler_address)
-        os.kill(cluster.workers[0].pid, signal.SIGKILL)
-        assert process.wait(timeout=120) == 0
-    assert Path("out.csv").read_bytes() == many
 
 
 def test_a_drawing_that_another_run_replaced_is_drawn_again(facefit_command, study):

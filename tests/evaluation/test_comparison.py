@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ASTRONAUT, drawn_dataset
+from PIL import Image
+from support import ASTRONAUT, angles, drawn_dataset, head_of, scene
 
+import facefit
 from facefit.errors import DatasetError
 from facefit.evaluation.answers import read_answers
 from facefit.evaluation.metrics import mean_of, share_of
@@ -142,7 +144,25 @@ def test_our_own_tables_as_predictions_on_a_set_with_only_poses(facefit_command,
     others = [word for name in ("ours.csv", "openface", "<i>.csv") for word in ("--predictions", name)]
     code, out, _ = facefit_command("eval", "posed", "--model", "default", *others, "--report", "report")
     pitches = [float(line.split()[1]) for line in out.split("Pose error in degrees\n")[1].splitlines()[2:]]
-    assert code == 0 and abs(pitches[0] - 9) < 1 and abs(pitches[1] - 9) < 0.2 and abs(pitches[2] - 9) < 20
+    assert code == 0 and abs(pitches[0] - 9) < 1 and abs(pitches[1] - 9) < 0.2 and abs(pitches[2] - 9) < 0.2
     page = Path("report/index.html").read_text("utf-8")
     assert page.count("<polyline") == 4 and "<i>" not in page and not re.search("https?:", page)
     assert "no labelled faces to train" in facefit_command("train", "posed", "-o", "m.facefit")[2]
+
+
+def test_a_face_off_centre_scores_alike_in_every_table(facefit_command, photo):
+    Path("posed").mkdir()
+    Image.fromarray(scene((head_of(photo), 430, 10))).save("posed/a.png")
+    (face,) = facefit.Analyzer()("posed/a.png")
+    numbers = ",".join(map(str, [*face.box, *angles(face)]))
+    Path("posed/poses.csv").write_text(f"image,x0,y0,x1,y1,pitch,yaw,roll\na.png,{numbers}\n")
+    tables = {"a.csv": ["--format", "openface"], "ours.jsonl": [], "camera.csv": ["--fov", 65]}
+    for (table, options), limit in zip(tables.items(), (0.05, 0.05, 4), strict=True):
+        assert facefit_command("run", "posed", "-o", table, *options)[0] == 0
+        dataset = read_dataset(Path("posed"), training=False)
+        assert compare([read_answers(Path(table), dataset)], dataset)[0].angle_errors.max() < limit
+
+
+def test_a_time_is_shown_though_the_cpu_clock_ticks_slowly(facefit_command, dataset, monkeypatch):
+    monkeypatch.setattr("time.process_time", lambda: 1.0)
+    assert float(facefit_command("eval", dataset.path)[1].splitlines()[2].split()[-2]) > 0

@@ -1,13 +1,17 @@
 import contextlib
 import json
+import re
+import unicodedata
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from facefit import DatasetError
+from facefit.evaluation.answers import read_answers
 from facefit.io import text
 from facefit.io.datasets import read_dataset
+from facefit.io.images import read_pyramid
 from facefit.io.labels import pts_text
 
 POINTS = np.arange(12) * 5 + 1j * (np.arange(12) ** 2 % 37)
@@ -120,3 +124,81 @@ def test_mangled_files_give_our_own_error_or_sound_labels(read, name):
             assert not np.isinf(read(name, bytes(content)).faces[0].points).any()
             accepted += 1
     assert 0 < accepted < 250
+
+
+@pytest.mark.parametrize("name", ["p{}", "point {:02d}", "lm_{}_x"])
+def test_dlib_names_come_in_natural_order(read, name):
+    parts = [part.replace(f"name='{index}'", f"name='{name.format(index)}'") for index, part in enumerate(PARTS)]
+    np.testing.assert_allclose(read("labels.xml", dlib(sorted(parts))).faces[0].points, POINTS)
+
+
+@pytest.mark.parametrize("tag", range(1, 9))
+def test_dlib_labels_follow_the_stored_pixels(read, tmp_path, tag):
+    pixels, tags = np.zeros((40, 60), np.uint8), Image.Exif()
+    pixels[POINTS.imag.astype(int), POINTS.real.astype(int)], tags[0x0112] = np.arange(1, 13), tag
+    Image.fromarray(pixels).save(tmp_path / "a.png", exif=tags)
+    dataset = read("labels.xml", dlib(PARTS))
+    points = dataset.faces[0].points
+    shown = read_pyramid(tmp_path / "a.png").luma
+    assert shown[points.imag.astype(int), points.real.astype(int)].tolist() == list(range(1, 13))
+    np.testing.assert_allclose(read_answers(tmp_path / "labels.xml", dataset).points[0], points)
+
+
+@pytest.mark.parametrize("forms", [("NFC", "NFD"), ("NFD", "NFC")])
+def test_a_name_is_found_in_either_unicode_form(read, tmp_path, forms):
+    on_disk, written = (unicodedata.normalize(form, "José.png") for form in forms)
+    (tmp_path / "a.png").rename(tmp_path / on_disk)
+    as_dlib_writes = dlib(PARTS).replace("'1.0'", "'1.0' encoding='ISO-8859-1'").replace("a.png", written)
+    dataset = read("labels.xml", as_dlib_writes)
+    assert dataset.faces[0].image.name == on_disk
+    assert not read_answers(tmp_path / "labels.xml", dataset).missed.any()
+
+
+def test_coco_annotations_without_points_are_passed_over(read):
+    content = json.loads(coco(POINTS))
+    content["annotations"] += [{"image_id": 3, "bbox": [0, 0, 9, 9]}, {"image_id": 3, "keypoints": [0] * 36}]
+    assert len(read("labels.json", json.dumps(content)).faces) == 1
+
+
+def test_coco_wholebody_gives_its_faces_and_never_its_joints(read):
+    content = json.loads(coco(POINTS))
+    content["categories"] = [{"id": 1, "name": "person", "keypoints": ["nose", "left_shoulder", "left_hip"]}]
+    body = {"image_id": 3, "category_id": 1, "keypoints": [1, 1, 2, 9, 9, 2, 20, 30, 2]}
+    face = {"face_kpts": content["annotations"][0]["keypoints"], "face_valid": True}
+    content["annotations"] = [body | face, body | {"face_kpts": [0.0] * 36, "face_valid": False}]
+    (found,) = read("labels.json", json.dumps(content)).faces
+    np.testing.assert_allclose(found.points, POINTS)
+    with pytest.raises(DatasetError, match="bodies"):
+        read("labels.json", json.dumps(content | {"annotations": [body]}))
+
+
+def test_a_cvat_export_is_read_from_its_folder_or_its_file(tmp_path):
+    order = sorted(range(12), key=lambda index: str(index + 1))
+    content = json.loads(coco(POINTS[order]))
+    content["annotations"][0]["category_id"] = 1
+    content["categories"] = [{"id": 1, "name": "skeleton", "keypoints": [str(index + 1) for index in order]}]
+    (tmp_path / "annotations").mkdir()
+    for subset in ("Train", "Validation"):
+        (tmp_path / "images" / subset).mkdir(parents=True)
+        Image.new("L", (60, 40)).save(tmp_path / "images" / subset / "a.png")
+        (tmp_path / f"annotations/person_keypoints_{subset}.json").write_text(json.dumps(content))
+    file = tmp_path / "annotations/person_keypoints_Train.json"
+    for path, training, subset in ((tmp_path, True, "Train"), (tmp_path, False, "Validation"), (file, False, "Train")):
+        (face,) = read_dataset(path, training=training).faces
+        assert face.image.parent.name == subset and np.allclose(face.points, POINTS)
+
+
+def test_all_bad_labels_are_listed_at_once(read, tmp_path):
+    bad = {
+        "few": pts_text(POINTS[:5]),
+        "outside": pts_text(POINTS + 500),
+        "garbled": "{ 1 x }",
+        "lonely": FILES["a.pts"],
+    }
+    for name, content in (bad | {"good": FILES["a.pts"], "broken": FILES["a.pts"]}).items():
+        (tmp_path / f"{name}.pts").write_text(content)
+        (tmp_path / f"{name}.png").write_bytes(b"" if name == "broken" else (tmp_path / "a.png").read_bytes())
+    (tmp_path / "lonely.png").unlink()
+    with pytest.raises(DatasetError) as error:
+        read("a.pts", FILES["a.pts"])
+    assert sorted(re.search(r"(\w+)\.p", line)[1] for line in str(error.value).splitlines()) == sorted([*bad, "broken"])

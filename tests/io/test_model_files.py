@@ -1,4 +1,3 @@
-import contextlib
 import io
 import json
 import zipfile
@@ -61,6 +60,28 @@ def test_damaged_foreign_and_too_new_files(tmp_path):
         facefit.Analyzer(BUNDLED / "detector.facefit")
 
 
+def with_stride(members):
+    members["facefit.json"] = members["facefit.json"].replace(b'"stride": 2', b'"stride": 1', 1)
+
+
+def halving(ending):
+    def halve(members):
+        for name in [name for name in members if ending in name]:
+            array = np.load(io.BytesIO(members[name]))
+            members[name] = as_npy(array[: len(array) // 2])
+
+    return halve
+
+
+@pytest.mark.parametrize(
+    ("model", "change"),
+    [("default", with_stride), ("accurate", with_stride), *(("ccr", halving(name)) for name in ("basis", "judge"))],
+)
+def test_parts_that_do_not_fit_together_are_refused_on_loading(model, change, tmp_path):
+    with pytest.raises(facefit.ModelError, match="damaged"):
+        facefit.Analyzer(rewritten(model, tmp_path / "changed.facefit", change))
+
+
 def mangle(members, rng):
     """Alter one array's shape or type, or one number of the description."""
     if rng.random() < 0.5:
@@ -86,8 +107,10 @@ def test_a_mangled_model_is_refused_or_runs(model, photo, face, tmp_path):
     for seed in range(25):
         rng = np.random.default_rng(seed)
         path = rewritten(model, tmp_path / "mangled.facefit", lambda members, rng=rng: mangle(members, rng))
-        refused += 1
-        with contextlib.suppress(facefit.ModelError):
-            assert facefit.Analyzer(path)(photo, [face.box])[0].landmarks.shape == (68, 2)
-            refused -= 1
+        try:
+            analyzer = facefit.Analyzer(path)
+        except facefit.ModelError:
+            refused += 1
+        else:
+            assert np.isfinite(analyzer(photo, [face.box])[0].landmarks).all()
     assert refused > 10

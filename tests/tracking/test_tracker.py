@@ -148,3 +148,16 @@ def test_memory_stays_flat(head, tmp_path):
             used.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert used[1] - used[0] < 100_000
+
+
+def test_options_beside_an_analyzer_are_applied(analyzer, head):
+    frame, camera = scene((head, 0, 0), (head, 430, 270)), facefit.FieldOfView(90)
+    for options in ({"camera": camera}, {"max_faces": 1}, {"min_face": 300}):
+        plain, shared = (facefit.Tracker(analyzer, **each).update(frame, 0) for each in ({}, options))
+        assert repr(plain) != repr(shared) == repr(facefit.Tracker(**options).update(frame, 0))
+
+
+@pytest.mark.parametrize("options", [{"camera": 60}, {"smoothing": False}, {"max_faces": "2"}, {"threads": 0}])
+def test_bad_options_get_our_own_error(options):
+    with pytest.raises(facefit.FacefitError, match=next(iter(options))):
+        facefit.track("clip.mp4", **options)

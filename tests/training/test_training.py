@@ -95,3 +95,12 @@ def test_68_points_in_another_order_are_not_taken_for_ibugs(facefit_command, tmp
     folder = drawn_dataset(tmp_path / "faces", 3, keep=np.random.default_rng(0).permutation(68))
     code, _, err = facefit_command("train", folder, "-o", "model.facefit")
     assert code == 1 and "scheme.json" in err
+
+
+@pytest.mark.parametrize(("photos", "statement"), [(24, "5 held-out faces"), (8, "its own training faces")])
+def test_a_small_set_holds_faces_out_or_says_that_it_cannot(facefit_command, tmp_path, photos, statement):
+    folder = drawn_dataset(tmp_path / "faces", photos, keep=FEW)
+    out = facefit_command("train", folder, "-o", "m.facefit", "--effort", 0.01)[1]
+    assert statement in out and statement in facefit.model_card("m.facefit")["validation"]
+    faces = TrainingFaces.load(read_dataset(folder, training=True))
+    assert set(faces.training).isdisjoint(faces.validation) == (photos == 24)

@@ -8,6 +8,7 @@ import numpy as np
 
 from facefit.alignment.aligner import Fit, probability
 from facefit.compute.kernel import Doubles, Floats, kernel
+from facefit.detection.detector import VIEW as REFINER_VIEW
 from facefit.detection.detector import Candidates, refine
 from facefit.geometry import morphable
 from facefit.geometry.fitting import misfit, refit
@@ -54,6 +55,7 @@ class HeatmapModel:
     def __post_init__(self) -> None:
         maps, whole = (self.network.layers[output - 1].channels for output in self.network.outputs)
         fits = maps > self.shape.count and whole > len(self.shape.mean_parameters) + self.shape.count
+        fits &= self.network.output_sides(VIEW) == [len(CELLS), 1] and self.locator.output_sides(REFINER_VIEW) == [1]
         if not (fits and self.framing.shape == (2,) and self.judge.shape == (5,)):
             raise ValueError("the heatmap model's parts do not match")
 
@@ -111,8 +113,6 @@ class HeatmapModel:
 @kernel
 def _read_maps(maps: Floats, count: int) -> tuple[Points, Doubles, Doubles]:
     """Under each landmark's softmax: the mean position, its spread, and the mean of the map after theirs."""
-    if maps.shape[0] != len(CELLS) or maps.shape[1] != len(CELLS):
-        raise ValueError("the heatmaps are not of the expected size")
     peaks, sums = maps[0, 0, :count].copy(), np.zeros((5, count))
     for row in range(len(CELLS)):
         for column in range(len(CELLS)):

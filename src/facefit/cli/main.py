@@ -1,5 +1,6 @@
 """The `facefit` command."""
 
+import io
 import os
 import sys
 import warnings
@@ -37,10 +38,16 @@ def _about(
 
 def main() -> None:
     warnings.simplefilter("ignore", DecompressionBombWarning)  # facefit has a limit of its own.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it cannot encode every file's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="facefit")
     except FacefitError as error:
-        complain(str(error))
+        for problem in error.args:
+            complain(problem)
+        sys.exit(1)
+    except MemoryError:
+        complain("out of memory")
         sys.exit(1)
     except OSError as error:  # A full disk, or a folder that may not be written.
         complain(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error.strerror or error))

@@ -10,13 +10,12 @@ import typer
 from typer import Option
 
 from facefit.cli import options
-from facefit.cli.terminal import complain, print_table, share_bar
+from facefit.cli.terminal import complain, print_passed_over, print_table, share_bar
+from facefit.io.tables.formats import FORMATS
+from facefit.io.tables.layouts import LAYOUTS
+from facefit.io.tables.record import Record, Report
 from facefit.jobs.analysis import Settings
 from facefit.jobs.job import Job
-from facefit.jobs.record import Record
-from facefit.jobs.tasks import Report
-from facefit.tables.formats import FORMATS
-from facefit.tables.layouts import LAYOUTS
 
 _LISTED = 20
 
@@ -49,11 +48,12 @@ def run(
             if report.error:
                 complain(report.error)
 
-        reports = job.save(output, listen) if output else job.stream(sys.stdout.buffer, listen)
-    if output:
+        reports, passed_over = job.save(output, listen) if output else job.stream(sys.stdout.buffer, listen)
+    if output and output.is_file():
         if output.suffix.lower() == ".csv" and layout == "facefit" and sum(each.frames for each in reports) == 1:
             _show_faces(output)
         _show_coverage(reports, output)
+        print_passed_over(passed_over)
     if any(report.error for report in reports):
         raise typer.Exit(1)
 
@@ -75,7 +75,7 @@ def _show_coverage(reports: list[Report], table: Path) -> None:
                 "frames": str(each.frames),
                 "with a face": f"{each.coverage:.0%}",
                 "faces": str(each.faces),
-                "": "failed" if each.error else "",
+                "": "failed" if each.error else "its clock jumps" if each.notes else "",
             }
             for each in listed
         ]

@@ -6,6 +6,7 @@ from typer import Option
 
 from facefit.cli import options
 from facefit.errors import DatasetError, FacefitError
+from facefit.io.outputs import owning
 from facefit.training.progress import with_progress
 
 
@@ -25,11 +26,12 @@ def synthesize(
     from facefit.synthesis.subjects import PoseRange
     from facefit.training.faces import face_model_for
 
-    if output.exists() and any(output.iterdir()):
-        raise FacefitError(f"{output}: is not empty; name a new folder")
     labelled = read_dataset(dataset, training=True, images=images)
     if not labelled.scheme.is_ibug or (face_model := face_model_for(labelled)) is None:
         raise DatasetError(f"{dataset}: synthesis needs iBUG's 68 points, not {labelled.scheme.points}")
     synthesis = Synthesis(per_face, PoseRange(yaw, pitch), size, seed)
-    tally = synthesis.write(with_progress(labelled.faces, "Turning faces"), face_model, output)
+    with owning(output, is_folder=True):
+        if any(not path.name.startswith(".") for path in output.iterdir()):
+            raise FacefitError(f"{output}: is not empty; name a new folder")
+        tally = synthesis.write(with_progress(labelled.faces, "Turning faces"), face_model, output)
     print(f"Wrote {tally.written} faces; see {output / SHEET}. Skipped {tally.skipped} that the 3D model cannot fit.")

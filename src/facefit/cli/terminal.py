@@ -1,8 +1,11 @@
 """Errors, tables and progress bars."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+
+_MOST_KINDS = 6
 
 
 def _inert(text: str) -> str:
@@ -12,6 +15,12 @@ def _inert(text: str) -> str:
 
 def complain(message: str) -> None:
     print(f"facefit: {_inert(message)}", file=sys.stderr)
+
+
+def print_passed_over(counts: Counter[str]) -> None:
+    if counts:
+        kinds = ", ".join(f"{count} {_inert(kind)}" for kind, count in counts.most_common(_MOST_KINDS))
+        print(f"Files passed over: {counts.total()} ({kinds}{', ...' if len(counts) > _MOST_KINDS else ''})")
 
 
 def print_table(rows: Sequence[dict[str, str]], to_stderr: bool = False) -> None:

@@ -1,7 +1,6 @@
 """`facefit train`."""
 
 import hashlib
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +9,7 @@ from typer import Option
 
 from facefit.cli import options
 from facefit.errors import FacefitError, ModelError
+from facefit.io.outputs import owning
 from facefit.loading import model_card, save_aligner
 from facefit.methods import METHODS
 from facefit.training.progress import with_progress
@@ -48,20 +48,20 @@ def train(
     training = Training(
         method, seed, effort, synthesized, start_from, extra, teacher, unlabelled, backgrounds, backbone, form, fitting
     )
-    _check_output(output, [start_from, teacher], overwrite)
-    labelled = read_dataset(dataset, training=True, images=images)
-    card = training.card(labelled, terms)
-    # Only the same labels and options may go on from a checkpoint.
-    digest = hashlib.sha256(ascii(replace(training, progress=None)).encode())  # type: ignore[arg-type]
-    for face in labelled.faces:
-        digest.update(face.points.tobytes())
-    checkpoint = output.with_name(f".{output.name}.{digest.hexdigest()[:12]}.checkpoint")
-    output.parent.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=output.parent).close()  # Fail now, not in an hour, if nothing can be written there.
-    save_aligner(output, replace(training, checkpoint=checkpoint, progress=with_progress).run(labelled), card)
-    for path in [each for each in output.parent.iterdir() if each.name.startswith(checkpoint.name)]:
-        path.unlink()
+    with owning(output):  # Which also fails now, not in an hour, if nothing can be written there.
+        _check_output(output, [start_from, teacher], overwrite)
+        labelled = read_dataset(dataset, training=True, images=images)
+        card = training.card(labelled, terms)
+        # Only the same labels and options may go on from a checkpoint.
+        digest = hashlib.sha256(ascii(replace(training, progress=None)).encode())  # type: ignore[arg-type]
+        for face in labelled.faces:
+            digest.update(face.points.tobytes())
+        checkpoint = output.with_name(f".{output.name[:40]}.{digest.hexdigest()[:12]}.checkpoint")
+        save_aligner(output, replace(training, checkpoint=checkpoint, progress=with_progress).run(labelled), card)
+        for path in [each for each in output.parent.iterdir() if each.name.startswith(checkpoint.name)]:
+            path.unlink()
     print(f"Trained {method} on {len(labelled.faces)} faces: {output}")
+    print(f"Its settings and confidence were chosen on {card['validation']}.")
 
 
 def _check_output(output: Path, inputs: list[str | None], overwrite: bool) -> None:

@@ -1,9 +1,11 @@
 """How many things to do at once."""
 
-import os
+import math
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import islice
+from numbers import Integral
 from typing import TypeVar
 
 from facefit.errors import FacefitError
@@ -11,13 +13,22 @@ from facefit.errors import FacefitError
 Item = TypeVar("Item")
 
 
-def worker_count(asked: int | None) -> int:
-    """What was asked for, or else the number of cores that this process may use."""
-    if asked is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if asked < 1:
-        raise FacefitError(f"the number of threads or workers must be at least 1, not {asked}")
-    return asked
+def check_workers(asked: int | None) -> None:
+    if asked is not None and not (isinstance(asked, Integral) and asked >= 1):
+        raise FacefitError(f"the number of threads or workers must be at least 1, not {asked!r}")
+
+
+def worker_count(asked: int | None, wanted: float = math.inf) -> int:
+    """What was asked for, or else the cores that this process may use; but no more than are `wanted`."""
+    check_workers(asked)
+    return 1 if wanted <= 1 else int(min(asked or _cores(), wanted))
+
+
+@cache
+def _cores() -> int:
+    from loky import cpu_count  # It knows containers' quotas, and is slow to import.
+
+    return int(cpu_count())
 
 
 def read_ahead(items: Iterable[Item], batch: int = 4) -> Iterator[Item]:

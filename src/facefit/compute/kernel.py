@@ -2,11 +2,13 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -36,13 +38,29 @@ _SHARED_SOURCE = zlib.crc32(b"".join(map(Path.read_bytes, _SHARED_FILES)))
 np.empty(30 * 2**20, np.uint8)
 
 
+class _ForgivingCache(FunctionCache):
+    """A cache is only a shortcut: one that is damaged, or cannot be written, costs a compilation."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Unpickling a damaged file raises nearly anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
     function.__qualname__ += f"_{_SHARED_SOURCE:08x}"  # The name of its cache.
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
-        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    compiled = numba.njit(**_OPTIONS, **options)(function)
+    with suppress(RuntimeError):  # Neither the package's folder nor the user's cache is writable.
+        compiled._cache = _ForgivingCache(function)
+    return cast(Function, compiled)
 
 
 def thin_kernel(function: Function) -> Function:

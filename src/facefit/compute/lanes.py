@@ -12,15 +12,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils, config
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from facefit.compute.kernel import Array
 
 LANES = 16
-_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 CPU_FEATURES = {each[1:] for each in _FEATURES.split(",") if each.startswith("+")}
 """Those that Numba compiles for."""
 HAS_WIDE_REGISTERS = "avx512f" in CPU_FEATURES

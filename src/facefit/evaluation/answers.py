@@ -17,7 +17,7 @@ from facefit.geometry.placement import Placement, Points, as_points, bounds
 from facefit.geometry.schemes import Scheme
 from facefit.io.datasets import Dataset, scheme_beside
 from facefit.io.images import read_pyramid
-from facefit.io.labels import UNLABELLED, LabelledFace
+from facefit.io.labels import UNLABELLED, LabelledFace, as_displayed
 from facefit.io.predictions import by_image, read_predictions
 from facefit.loading import model_path
 
@@ -46,7 +46,7 @@ class Answers:
     """Pitch, yaw and roll."""
     confidences: Doubles
     milliseconds: float = np.nan
-    """The median CPU time for a face."""
+    """The median time for a face, on one thread."""
     megabytes: float = np.nan
 
     @property
@@ -64,9 +64,9 @@ def run_model(
     for image, rows in _rows_by_image(dataset).items():
         luma, labelled = read_pyramid(image).luma, [dataset.faces[row] for row in rows]
         starts = None if boxes is Boxes.DETECTOR else [_start(face, boxes) for face in labelled]
-        begun = time.process_time()
+        begun = time.perf_counter()
         faces = analyzer(luma, starts)
-        seconds.append((time.process_time() - begun) / len(rows))
+        seconds.append((time.perf_counter() - begun) / len(rows))
         pairs = dict(enumerate(range(len(rows)))) if starts else _pair(labelled, [face.box for face in faces])
         for row, face in ((rows[own], faces[found]) for own, found in pairs.items()):
             points[row], confidences[row] = as_points(face.landmarks), face.confidence
@@ -89,6 +89,10 @@ def read_answers(path: Path, dataset: Dataset) -> Answers:
     points, angles = _blank(dataset, scheme)
     for image, own in found.items():
         rows = rows_by_image[image]
+        own = [
+            each._replace(points=as_displayed(each.labels, image, scheme).points) if each.labels else each
+            for each in own
+        ]
         if not count and (len(rows) > 1 or len(own) > 1):
             raise DatasetError(f"{own[0].place}: has no points to tell which face in {image.name} it is for")
         pairs = _pair([dataset.faces[row] for row in rows], [bounds(each.points) for each in own]) if count else {0: 0}

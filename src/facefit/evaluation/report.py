@@ -41,7 +41,7 @@ def report_page(all_scores: Sequence[Scores], dataset: Dataset) -> str:
     overview, *details = map(_table, summaries(all_scores, dataset))
     key = (
         f"<p>Area is that under the curve below, and a face has failed if it is missed or beyond {FAILURE:g} there. "
-        "Time is the median CPU time for a face. A figure after ± is half of a 95% interval.</p>"
+        "Time is the median time for a face on one thread. A figure after ± is half of a 95% interval.</p>"
     )
     measured = [scores for scores in all_scores if not np.isnan(scores.main_errors).all()]
     return (

@@ -17,6 +17,8 @@ from facefit.geometry.rotations import head_rotation
 SCALE_X, SCALE_Y, NOD, TURN, TILT, SHIFT_X, SHIFT_Y, RIGID = range(8)
 
 LANDMARKS = 68
+COMPONENTS = 34
+"""Of deformation, as in the paper. All models share them, so that a person's shape means the same to each."""
 WIDTH = padded(LANDMARKS)
 """Kernels keep a number for each landmark in a row this long, which ends in zeros."""
 _MOVE = 2 * WIDTH
@@ -40,7 +42,7 @@ class MorphableModel:
     """(turns, landmarks): how visible each landmark is on a bare head, 0 to 1."""
 
     def __post_init__(self) -> None:
-        fits = self.mean.shape[1:] == (3,) and self.basis.shape[1:] == self.mean.shape
+        fits = self.mean.shape[1:] == (3,) and self.basis.shape == (COMPONENTS, *self.mean.shape)
         fits &= self.outline.shape == self.exposure.shape and self.outline.shape[1:] == (LANDMARKS,)
         if not (fits and len(self.outline) >= 2):
             raise ValueError("the 3D model's arrays do not match")

@@ -1,9 +1,10 @@
 """Datasets of labelled faces, and tables of scenes in which every face is boxed."""
 
+import os
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,16 +12,30 @@ import numpy as np
 
 from facefit.compute.kernel import Array, Doubles
 from facefit.errors import DatasetError
+from facefit.geometry.placement import as_xy
 from facefit.geometry.schemes import Scheme, scheme_for
-from facefit.io.images import IMAGE_SUFFIXES
-from facefit.io.label_formats import LABEL_FORMATS, read_labels
-from facefit.io.labels import ANGLES, DIFFICULTIES, LabelledFace, image_path, read_pts, read_scheme
-from facefit.io.text import Row, read_cells, read_rows
+from facefit.imaging.orientation import EXIF_ORIENTATIONS
+from facefit.io.image_files import orientation_of, peek_image
+from facefit.io.label_formats import LABEL_FORMATS, coco, read_labels
+from facefit.io.labels import (
+    ANGLES,
+    DIFFICULTIES,
+    LabelledFace,
+    Problems,
+    as_displayed,
+    composed,
+    image_path,
+    read_pts,
+    read_scheme,
+)
+from facefit.io.suffixes import IMAGE_SUFFIXES
+from facefit.io.tables.blocks import Row
+from facefit.io.tables.formats import read_rows
 
 BOX_COLUMNS = ("x0", "y0", "x1", "y1")
 
 _VALIDATION_EVERY = 16
-_YES = ("1", "1.0", "true", "yes")  # As spreadsheets and pandas save a flag.
+_LEAST_INSIDE = 0.25  # Of a face's points. With fewer in the image, the labels are for another.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,36 +54,60 @@ class Scene:
     """(N,) true for faces that are neither to be learned from nor counted."""
 
 
+def photo_key(image: Path) -> int:
+    """A number that shuffles photos. `name_1` and `name_2`, crops of one photo, share it."""
+    return zlib.crc32(re.sub(r"_\d{1,2}$", "", image.stem).encode(errors="replace"))
+
+
 def is_validation(image: Path) -> bool:
-    """Whether a training image is held out. `name_1` and `name_2`, crops of one photo, go together."""
-    photo = re.sub(r"_\d{1,2}$", "", image.stem)
-    return zlib.crc32(photo.encode(errors="replace")) % _VALIDATION_EVERY == 0
+    """Whether a training image is held out."""
+    return photo_key(image) % _VALIDATION_EVERY == 0
 
 
 def read_dataset(path: Path, *, training: bool, images: Path | None = None) -> Dataset:
-    """A folder of images with .pts files, or a label file, checked throughout.
+    """A folder of images with .pts files, a CVAT export or a label file, checked throughout.
 
     Where a folder has `faces.csv`, this is its `train` split or the rest. A `scheme.json` in the
     folder, or beside the label file, says what the points mean. A label file names its images from
     its own folder, or from `images`.
     """
-    if path.is_dir():
-        faces = list(_read_folder(path, training))
+    problems = Problems()
+    if label_files := coco.exported_files(path, training):
+        faces = [face for file in label_files for face in read_labels(file, images or file.parent, problems)]
+    elif path.is_dir():
+        faces = list(_read_folder(path, training, problems))
     elif not path.exists():
         raise DatasetError(f"{path}: no such file or folder")
     elif path.suffix.lower() in LABEL_FORMATS:
-        faces = read_labels(path, images or path.parent)
+        faces = read_labels(path, images or path.parent, problems)
     else:
-        raise DatasetError(f"{path}: expected a folder of .pts files, or a {', '.join(LABEL_FORMATS)} file")
+        kinds = f"a folder of .pts files, an unzipped CVAT export, or a {', '.join(LABEL_FORMATS)} file"
+        raise DatasetError(f"{path}: expected {kinds}")
     if not faces:
+        problems.raise_any()
         raise DatasetError(f"{path}: no labelled faces to {'train' if training else 'evaluate'} on")
     count = Counter(len(face.points) for face in faces).most_common(1)[0][0]
+    scheme, checked = scheme_beside(path, count) if count else Scheme(0), []
     for face in faces:
-        if len(face.points) != count:
-            raise DatasetError(f"{face.place}: has {len(face.points)} points, where the other faces have {count}")
-        if not face.image.is_file():
-            raise DatasetError(f"{face.place}: its image, {face.image}, is missing")
-    return Dataset(path, faces, scheme_beside(path, count) if count else Scheme(0))
+        with problems.noted():
+            checked.append(_checked(face, scheme, training))
+    problems.raise_any()
+    return Dataset(path, checked, scheme)
+
+
+def _checked(face: LabelledFace, scheme: Scheme, training: bool) -> LabelledFace:
+    if len(face.points) != scheme.points:
+        raise DatasetError(f"{face.place}: has {len(face.points)} points, where the other faces have {scheme.points}")
+    if not os.path.isfile(face.image):  # noqa: PTH113 (it never raises)
+        raise DatasetError(f"{face.place}: its image, {face.image}, is missing")
+    face = as_displayed(face, face.image, scheme)
+    if training:
+        with peek_image(face.image) as picture:
+            width, height = EXIF_ORIENTATIONS[orientation_of(picture)].size(*picture.size)
+        xy = as_xy(face.points[~np.isnan(face.points)])
+        if ((xy >= -0.5) & (xy <= (width, height))).all(1).mean() < _LEAST_INSIDE:
+            raise DatasetError(f"{face.place}: the face lies outside its {width}x{height} image")
+    return face
 
 
 def scheme_beside(path: Path, points: int, usual: Scheme | None = None) -> Scheme:
@@ -79,13 +118,14 @@ def scheme_beside(path: Path, points: int, usual: Scheme | None = None) -> Schem
     return usual if usual and usual.points == points else scheme_for(points)
 
 
-def _read_folder(folder: Path, training: bool) -> Iterator[LabelledFace]:
+def _read_folder(folder: Path, training: bool, problems: Problems) -> Iterator[LabelledFace]:
     by_stem = defaultdict(list)
     for path in sorted(folder.rglob("[!.]*")):
-        by_stem[path.with_suffix("")].append(path)
+        by_stem[composed(str(path.with_suffix("")))].append(path)
 
     def beside(path: Path, suffixes: Set[str], kind: str) -> Path:
-        found = [each for each in by_stem.get(path.with_suffix(""), []) if each.suffix.lower() in suffixes]
+        namesakes = by_stem.get(composed(str(path.with_suffix(""))), [])
+        found = [each for each in namesakes if each.suffix.lower() in suffixes]
         if len(found) != 1:
             raise DatasetError(f"{path}: expected one {kind} of the same name, found {len(found)}")
         return found[0]
@@ -94,41 +134,42 @@ def _read_folder(folder: Path, training: bool) -> Iterator[LabelledFace]:
     if not table.exists():
         label_files = [path for paths in by_stem.values() for path in paths if path.suffix.lower() == ".pts"]
         for labels in label_files:
-            yield LabelledFace(beside(labels, IMAGE_SUFFIXES, "image"), read_pts(labels), str(labels))
+            with problems.noted():
+                yield LabelledFace(beside(labels, IMAGE_SUFFIXES, "image"), read_pts(labels), str(labels))
         if poses.exists() and not (label_files or training):
-            yield from _read_poses(poses)
+            yield from _read_poses(poses, problems)
         return
-    for place, row in read_rows(table, ["image", "split"]):
-        if not (row["image"] and row["split"]):
-            raise DatasetError(f"{place}: needs an image and a split")
-        if (row["split"].lower() == "train") == training:
-            image, box = image_path(folder, row["image"]), _optional(place, row, BOX_COLUMNS)
-            labels = beside(image, {".pts"}, ".pts file")
-            angles = None if training or not row.keys() >= set(ANGLES) else _optional(place, row, ANGLES)
-            yield LabelledFace(image, read_pts(labels), str(labels), box, row["split"].lower(), angles, _flags(row))
+    for row in read_rows(table, ["image", "split"]):
+        with problems.noted():
+            split = row.text("split").lower()
+            if not (row.text("image") and split):
+                raise DatasetError(f"{row.place}: needs an image and a split")
+            if (split == "train") == training:
+                image, box = image_path(folder, row.text("image")), row.optional(BOX_COLUMNS)
+                labels = beside(image, {".pts"}, ".pts file")
+                has_angles = not training and all(name in row.block for name in ANGLES)
+                angles = row.optional(ANGLES) if has_angles else None
+                yield LabelledFace(image, read_pts(labels), str(labels), box, split, angles, _flags(row))
 
 
-def _read_poses(table: Path) -> Iterator[LabelledFace]:
+def _read_poses(table: Path, problems: Problems) -> Iterator[LabelledFace]:
     """Faces with a box and angles, and no points."""
-    for place, row in read_rows(table, ["image", *BOX_COLUMNS, *ANGLES]):
-        box, angles = read_cells(place, row, BOX_COLUMNS), read_cells(place, row, ANGLES)
-        image, points = image_path(table.parent, row["image"]), np.empty(0, np.complex128)
-        yield LabelledFace(image, points, place, box, row.get("split", "").lower(), angles, _flags(row))
-
-
-def _optional(place: str, row: Row, columns: Sequence[str]) -> Doubles | None:
-    return read_cells(place, row, columns) if any(row.get(name) for name in columns) else None
+    for row in read_rows(table, ["image", *BOX_COLUMNS, *ANGLES]):
+        with problems.noted():
+            image, points = image_path(table.parent, row.text("image")), np.empty(0, np.complex128)
+            box, angles = row.numbers(BOX_COLUMNS), row.numbers(ANGLES)
+            yield LabelledFace(image, points, row.place, box, row.text("split").lower(), angles, _flags(row))
 
 
 def _flags(row: Row) -> frozenset[str]:
-    return frozenset(name for column, name in DIFFICULTIES.items() if row.get(column, "").lower() in _YES)
+    return frozenset(name for column, name in DIFFICULTIES.items() if row.optional([column]) == 1)
 
 
 def read_scenes(table: Path) -> list[Scene]:
     """The photos of a table with the columns image, x0, y0, x1, y1 and ignore."""
     rows, columns = defaultdict(list), (*BOX_COLUMNS, "ignore")
-    for place, row in read_rows(table, ["image", *columns]):
-        rows[row["image"]].append(read_cells(place, row, columns))
+    for row in read_rows(table, ["image", *columns]):
+        rows[row.text("image")].append(row.numbers(columns))
     scenes = []
     for name, faces in rows.items():
         boxes, ignored = np.array(faces)[:, :4], np.array(faces)[:, 4] != 0

@@ -1,25 +1,23 @@
 """Every form of still image, turned into the upright 8-bit luma that models read."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 from facefit.compute.kernel import Array, Bytes, kernel
 from facefit.compute.lanes import item, prefetch
 from facefit.compute.octets import OCTETS, WEIGHS_TRIPLES, weigh_triples
 from facefit.errors import ImageError
+from facefit.imaging.orientation import EXIF_ORIENTATIONS
 from facefit.imaging.pyramid import Pyramid
+from facefit.io.image_files import check_size, load_image, naming_errors, orientation_of
 
 ImageLike = str | os.PathLike[str] | Image.Image | Array
 
-MAX_PIXELS = 160_000_000
-IMAGE_SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .png .webp .avif .tif .tiff .bmp .gif .pgm .ppm .pnm .jp2".split())
-# Pillow reads more, but some of its other readers start outside programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000")
+_WHITE_LEVELS = (255, 1023, 4095, 16383, 65535)
+_OVERSHOOT = 0.25  # Resampling leaves floats outside their range, by up to this share of it.
 _WIDE_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _RED, _GREEN, _BLUE = 77, 150, 29  # 256ths of luma.
 
@@ -69,36 +67,16 @@ def _read_pixels(image: ImageLike, wanted_mode: str, bgr: bool) -> Bytes:
         pixels = _from_array(image)
         return pixels[..., ::-1] if bgr and pixels.ndim == 3 else pixels
     if isinstance(image, Image.Image):
-        with _naming_errors(getattr(image, "filename", "") or "image"):
-            _check_size(image.height, image.width)
-            is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1  # Transposing always copies.
-            return _from_pillow(image if is_upright else ImageOps.exif_transpose(image))
-    if isinstance(image, str | os.PathLike):
-        with _naming_errors(os.fspath(image)), Image.open(Path(image), formats=_FORMATS) as opened:
-            _check_size(opened.height, opened.width)
-            opened.draft(wanted_mode, None)  # A JPEG holds luma as it is: skip its colour.
-            ImageOps.exif_transpose(opened, in_place=True)
-            return _from_pillow(opened)
-    raise ImageError(f"expected a path, a Pillow image or an array, not {type(image).__name__}")
-
-
-@contextmanager
-def _naming_errors(name: str) -> Iterator[None]:
-    try:
-        yield
-    except UnidentifiedImageError as error:
-        raise ImageError(f"{name}: empty, or not an image in a known format") from error
-    except Image.DecompressionBombError as error:
-        raise ImageError(f"{name}: over the limit of {MAX_PIXELS:,} pixels") from error
-    except Exception as error:  # Pillow's readers raise nearly anything on a damaged file.
-        raise ImageError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
-
-
-def _check_size(height: int, width: int) -> None:
-    if height * width > MAX_PIXELS:
-        raise ImageError(f"{width}x{height} is over the limit of {MAX_PIXELS:,} pixels")
-    if height * width == 0:
-        raise ImageError("the image has no pixels")
+        name = getattr(image, "filename", "") or "image"
+    elif isinstance(image, str | os.PathLike):
+        name, image = os.fspath(image), load_image(Path(image), wanted_mode)
+    else:
+        raise ImageError(f"expected a path, a Pillow image or an array, not {type(image).__name__}")
+    with naming_errors(name):
+        check_size(image.height, image.width)
+        image.load()  # Which turns a TIFF upright, and drops its tag.
+        transposition = EXIF_ORIENTATIONS[orientation_of(image)].transposition
+        return _from_pillow(image if transposition is None else image.transpose(transposition))
 
 
 def _from_pillow(image: Image.Image) -> Bytes:
@@ -112,7 +90,7 @@ def _from_array(array: Array) -> Bytes:
         array = array[..., :3] if array.shape[2] >= 3 else array[..., 0]
     elif array.ndim != 2:
         raise ImageError(f"expected an (H, W), (H, W, 3) or (H, W, 4) array, not {array.shape}")
-    _check_size(*array.shape[:2])
+    check_size(*array.shape[:2])
     if array.dtype == np.uint8:
         return array
     if array.dtype.kind not in "buif":
@@ -124,11 +102,17 @@ def _from_array(array: Array) -> Bytes:
 def _white_level(array: Array) -> float:
     """Only the values can tell 0..1 from 0..255, or a 12-bit camera's output from a 16-bit one's."""
     low, high = float(array.min()), float(array.max())
-    if array.dtype.kind == "b":
-        return 1
-    # Resampling leaves floats a little outside their range.
-    levels, slack = ((1, 255, 65535), 0.5) if array.dtype.kind == "f" else ((255, 1023, 4095, 65535), 0)
-    for white in levels:
-        if -slack * white <= low and high <= (1 + slack) * white:
-            return white
-    raise ImageError(f"pixel values run from {low:g} to {high:g}; expected 0..1, 0..255 or 0..65535")
+    is_float = array.dtype.kind == "f"
+    levels, slack = ((1, *_WHITE_LEVELS), _OVERSHOOT) if is_float else (_WHITE_LEVELS, 0)
+    white = 1 if array.dtype.kind == "b" else next((level for level in levels if high <= (1 + slack) * level), 0)
+    if not white or not low >= -slack * high or (is_float and white > 1 and _is_stretched(array, white)):
+        raise ImageError(f"pixel values run from {low:g} to {high:g}; scale them to 0..1, 0..255 or 0..65535")
+    return white
+
+
+def _is_stretched(array: Array, white: int) -> bool:
+    """Whether a few highlights may have chosen too high a level. A dark 8-bit picture still has whole numbers."""
+    step = 1 + max(array.shape) // 100
+    sample = array[::step, ::step]
+    is_dark = np.quantile(sample, 0.9) < white / 32
+    return bool(is_dark and (white > 255 or (sample != np.rint(sample)).any()))

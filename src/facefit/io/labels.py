@@ -1,16 +1,24 @@
 """A labelled face, and the two files that a folder of them holds: .pts and scheme.json."""
 
+import json
+import os
 import re
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from facefit.compute.kernel import Doubles
-from facefit.errors import DatasetError
-from facefit.geometry.placement import Points, as_xy, bounds
-from facefit.geometry.schemes import Scheme
+from facefit.errors import DatasetError, ImageError
+from facefit.geometry.placement import Points, as_points, as_xy, bounds
+from facefit.geometry.schemes import Scheme, scheme_for
+from facefit.imaging.orientation import EXIF_ORIENTATIONS
+from facefit.io.image_files import orientation_of, peek_image
+from facefit.io.outputs import replacing
 from facefit.io.text import read_json, read_numbers, read_text
 
 UNLABELLED = complex(np.nan, np.nan)
@@ -39,6 +47,10 @@ class LabelledFace:
     angles: Doubles | None = None
     """With these and a box, a face needs no points."""
     difficulties: frozenset[str] = frozenset()
+    ignores_exif: bool = False
+    """Whether the labels lie on the pixels as they are stored, before any EXIF rotation."""
+    image_size: tuple[int, int] | None = None
+    """The width and height that the label file states, if it does."""
 
     def __post_init__(self) -> None:
         if self.box is not None and (self.box[2:] <= self.box[:2]).any():
@@ -56,9 +68,56 @@ class LabelledFace:
         return bounds(self.points[~np.isnan(self.points)]) if self.box is None or len(self.points) else self.box
 
 
+class Problems:
+    """Gathers what is wrong with a set of labels, so that all of it can be mended in one go."""
+
+    def __init__(self) -> None:
+        self._messages: dict[str, None] = {}
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        """Leave the block at its first problem, and go on after it."""
+        try:
+            yield
+        except (DatasetError, ImageError) as error:
+            self._messages[str(error)] = None
+
+    def raise_any(self) -> None:
+        if self._messages:
+            raise DatasetError(*self._messages)
+
+
+def composed(name: str) -> str:
+    """In one Unicode form: macOS and some tools store an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name)
+
+
+def natural_order(name: str) -> list[str | tuple[int, str]]:
+    """A key under which p2 comes before p10."""
+    pieces = re.split(r"(\d+)", name)
+    return [(len(piece.lstrip("0")), piece.lstrip("0")) if index % 2 else piece for index, piece in enumerate(pieces)]
+
+
 def image_path(images: Path, name: str) -> Path:
-    """An image named in a label file, which may have been written on Windows."""
-    return images / name.strip().replace("\\", "/")
+    """An image named in a label file, which may have been written on another system."""
+    name = name.strip().replace("\\", "/")
+    forms = () if name.isascii() else (name, composed(name), unicodedata.normalize("NFD", name))
+    return images / next((form for form in forms if os.path.exists(images / form)), name)  # noqa: PTH110
+
+
+def as_displayed(face: LabelledFace, image: Path, scheme: Scheme) -> LabelledFace:
+    """The face on the upright image, where its labels were made on the stored pixels."""
+    if not (face.ignores_exif or face.image_size):
+        return face
+    with peek_image(image) as picture:
+        orientation, stored = EXIF_ORIENTATIONS[orientation_of(picture)], picture.size
+    if not (face.ignores_exif or face.image_size == stored != orientation.size(*stored)):
+        return face
+    points = orientation.points(face.points, *stored)
+    if orientation.is_mirror and scheme.mirror:
+        points = points[list(scheme.mirror)]
+    box = None if face.box is None else bounds(orientation.points(as_points(face.box.reshape(2, 2)), *stored))
+    return replace(face, points=points, box=box, ignores_exif=False, image_size=None)
 
 
 def read_pts(path: Path) -> Points:
@@ -80,6 +139,30 @@ def read_pts(path: Path) -> Points:
 def pts_text(points: Points) -> str:
     lines = "".join(f"{x:.3f} {y:.3f}\n" for x, y in as_xy(points) + 1)
     return f"version: 1\nn_points: {len(points)}\n{{\n{lines}}}\n"
+
+
+class PtsWriter:
+    """Writes a folder of images with .pts files."""
+
+    def __init__(self, folder: Path, scheme: Scheme) -> None:
+        self.images, self._scheme = folder, scheme
+
+    def has(self, image: Path) -> bool:
+        return image.with_suffix(".pts").exists()
+
+    def put(self, image: Path, size: tuple[int, int], points: Points) -> None:
+        with replacing(image.with_suffix(".pts")) as draft:
+            draft.write_text(pts_text(points))
+
+    def finish(self) -> None:
+        write_scheme(self.images, self._scheme)
+
+
+def write_scheme(folder: Path, scheme: Scheme) -> None:
+    """Where the number of points does not already say what they mean."""
+    if scheme != scheme_for(scheme.points) and not (folder / "scheme.json").exists():
+        with replacing(folder / "scheme.json") as draft:
+            draft.write_text(json.dumps({name: value for name, value in asdict(scheme).items() if name != "points"}))
 
 
 def read_scheme(path: Path, points: int) -> Scheme:

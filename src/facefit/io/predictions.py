@@ -11,15 +11,24 @@ import numpy as np
 from facefit.compute.kernel import Doubles
 from facefit.errors import DatasetError
 from facefit.geometry.placement import Points
+from facefit.geometry.rotations import angles_from_rotation, rotation_from_angles, rotation_towards
 from facefit.io.label_formats import LABEL_FORMATS, read_labels
-from facefit.io.labels import ANGLES, read_pts
-from facefit.io.text import Row, read_cells, read_rows
+from facefit.io.labels import ANGLES, LabelledFace, Problems, composed, read_pts
+from facefit.io.tables.blocks import Block, Row
+from facefit.io.tables.formats import TABLE_SUFFIXES, read_blocks
+from facefit.io.tables.record import Record
 
 Name = tuple[str, ...]
 """The parts of an image's path, as many as a file gives."""
 
 _IMAGE_COLUMNS = ("source", "image", "file", "filename")
 _OPENFACE_ANGLES = ("pose_rx", "pose_ry", "pose_rz")
+_POSITIONS: dict[tuple[str, ...], tuple[str, ...]] = {
+    ANGLES: ("tx", "ty", "tz"),
+    _OPENFACE_ANGLES: ("pose_tx", "pose_ty", "pose_tz"),
+}
+_POINT_MARKS = ("_", "", " ", ".")
+_EXPECTED = (*_IMAGE_COLUMNS, *(f"{axis}{mark}1" for mark in _POINT_MARKS for axis in "xy"), *ANGLES, *_OPENFACE_ANGLES)
 _NO_ANGLES = np.full(3, np.nan)
 
 
@@ -28,8 +37,10 @@ class Prediction(NamedTuple):
     points: Points
     """Empty from a tool that gives only angles."""
     angles: Doubles
-    """NaN from a tool that gives only points."""
+    """From the line of sight; NaN from a tool that gives only points."""
     place: str
+    labels: LabelledFace | None = None
+    """Where it came from a label file, whose points may lie on the image's stored pixels."""
 
 
 def read_predictions(path: Path) -> list[Prediction]:
@@ -38,13 +49,14 @@ def read_predictions(path: Path) -> list[Prediction]:
         found = [each for file in sorted(path.rglob("[!.]*")) for each in _read_own_file(file, path)]
     elif not path.exists():
         raise DatasetError(f"{path}: no such file or folder")
-    elif path.suffix.lower() == ".csv":
-        found = list(_read_table(path, None))
+    elif path.suffix.lower() in TABLE_SUFFIXES:
+        found = list(_read_table(path, _name(path.stem)))
     elif path.suffix.lower() in LABEL_FORMATS:
-        faces = read_labels(path, Path())
-        found = [Prediction(face.image.parts, face.points, _NO_ANGLES, face.place) for face in faces]
+        faces = read_labels(path, Path(), problems := Problems())
+        problems.raise_any()
+        found = [Prediction(_name(face.image), face.points, _NO_ANGLES, face.place, face) for face in faces]
     else:
-        raise DatasetError(f"{path}: expected a folder, or a .csv, {', '.join(LABEL_FORMATS)} file")
+        raise DatasetError(f"{path}: expected a folder, or a {', '.join([*TABLE_SUFFIXES, *LABEL_FORMATS])} file")
     if not found:
         raise DatasetError(f"{path}: holds no predictions")
     for each in found:
@@ -57,47 +69,59 @@ def read_predictions(path: Path) -> list[Prediction]:
     return found
 
 
+def _name(path: Path | str) -> Name:
+    return PurePosixPath(composed(str(path)).replace("\\", "/")).parts
+
+
 def _read_own_file(file: Path, folder: Path) -> Iterator[Prediction]:
-    name = file.relative_to(folder).with_suffix("").parts
+    name = _name(file.relative_to(folder).with_suffix(""))
     if file.suffix.lower() == ".pts" and not np.isnan(points := read_pts(file)).all():
         yield Prediction(name, points, _NO_ANGLES, str(file))
-    elif file.suffix.lower() == ".csv" and file.name != "faces.csv":
+    elif file.suffix.lower() in TABLE_SUFFIXES and file.name != "faces.csv":
         yield from _read_table(file, name)
 
 
-def _read_table(table: Path, own_image: Name | None) -> Iterator[Prediction]:
-    columns = None
-    for place, row in read_rows(table, []):
-        image_column, point_columns, angle_columns = columns = columns or _columns_of(row, table, own_image)
-        image = PurePosixPath(row.get(image_column, "").replace("\\", "/")).parts or own_image
-        if not image:
-            raise DatasetError(f"{place}: names no image")
-        if _is_blank(row, point_columns or angle_columns) or row.get("success") in ("0", "0.0"):
-            continue
-        angles = _NO_ANGLES if _is_blank(row, angle_columns) else read_cells(place, row, angle_columns)
-        if angle_columns == _OPENFACE_ANGLES:
-            angles = np.degrees(angles) * (-1, 1, 1)
-        yield Prediction(image, read_cells(place, row, point_columns).view(np.complex128), angles, place)
+def _read_table(table: Path, own_image: Name) -> Iterator[Prediction]:
+    """A table with no column of images is for `own_image`."""
+    record = Record.read(table)
+    had_camera = record is not None and record.has_camera
+    for block in read_blocks(table, _EXPECTED):
+        image_column, point_columns, angle_columns = _columns_of(block)
+        for row in block:
+            image = _name(row.text(image_column)) if image_column else own_image
+            if not image:
+                raise DatasetError(f"{row.place}: names no image")
+            if row.optional(["success"]) == 0 or row.optional(point_columns or angle_columns) is None:
+                continue
+            points = row.numbers(point_columns).view(np.complex128)
+            yield Prediction(image, points, _angles(row, angle_columns, had_camera), row.place)
 
 
-def _columns_of(row: Row, table: Path, own_image: Name | None) -> tuple[str, list[str], Sequence[str]]:
+def _angles(row: Row, columns: tuple[str, ...], had_camera: bool) -> Doubles:
+    """From the line of sight, like the truth. OpenFace's are in the camera's frame, as are ours if it was given."""
+    if (angles := row.optional(columns)) is None:
+        return _NO_ANGLES
+    if columns == _OPENFACE_ANGLES:
+        angles = np.degrees(angles) * (-1, 1, 1)
+    elif not had_camera:
+        return angles
+    x, y, z = row.numbers(_POSITIONS[columns])
+    if z <= 0:
+        raise DatasetError(f"{row.place}: the head is not in front of the camera")
+    return np.array(angles_from_rotation(rotation_towards(x / z, y / z).T @ rotation_from_angles(*angles)))
+
+
+def _columns_of(block: Block) -> tuple[str, list[str], tuple[str, ...]]:
     """Those of the image, the points (x_0, x0 or x_1 on) and the angles."""
-    image = next((column for column in _IMAGE_COLUMNS if column in row), "")
-    if not (image or own_image):
-        raise DatasetError(f"{table}: the first row has no column {' or '.join(_IMAGE_COLUMNS)}")
-    runs = (
-        [name for name in row if re.fullmatch(rf"x{re.escape(mark)}\d{{1,4}}", name)] for mark in ("_", "", " ", ".")
-    )
+    image = next((column for column in _IMAGE_COLUMNS if column in block), "")
+    names = {name.lower() for name in block.columns}
+    runs = ([name for name in names if re.fullmatch(rf"x{re.escape(mark)}\d{{1,4}}", name)] for mark in _POINT_MARKS)
     xs = next((run for run in runs if len(run) > 2), [])  # Two would be a box.
     xs.sort(key=lambda name: int(name.lstrip("x_ .")))
-    angles = next((each for each in (ANGLES, _OPENFACE_ANGLES) if each[0] in row), ())
+    angles = next((each for each in _POSITIONS if each[0] in block), ())
     if not (xs or angles):
-        raise DatasetError(f"{table}: the first row has neither x_0, y_0, x_1... nor {', '.join(ANGLES)}")
+        raise DatasetError(f"{block.path}: has neither the columns x_0, y_0, x_1... nor {', '.join(ANGLES)}")
     return image, [axis + name[1:] for name in xs for axis in "xy"], angles
-
-
-def _is_blank(row: Row, columns: Sequence[str]) -> bool:
-    return all(row.get(column, "").lower() in ("", "nan", "na") for column in columns)
 
 
 def by_image(predictions: Sequence[Prediction], images: Sequence[Path], root: Path) -> dict[Path, list[Prediction]]:
@@ -108,7 +132,7 @@ def by_image(predictions: Sequence[Prediction], images: Sequence[Path], root: Pa
     """
     endings: dict[Name, set[Path]] = defaultdict(set)
     for image in images:
-        for parts in (image.absolute().parts, image.absolute().with_suffix("").parts):
+        for parts in (_name(image.absolute()), _name(image.absolute().with_suffix(""))):
             for first in range(len(parts)):
                 endings[parts[first:]].add(image)
     claims: dict[Path, dict[tuple[int, Name], list[Prediction]]] = defaultdict(lambda: defaultdict(list))

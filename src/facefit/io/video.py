@@ -1,6 +1,7 @@
-"""Video files as upright luma frames with the container's own times, and drawn videos."""
+"""Video files as a player shows them: upright frames, at times that only run forward."""
 
 import gc
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,22 +16,25 @@ from av.video.reformatter import ColorRange
 
 from facefit.compute.kernel import Bytes, kernel
 from facefit.compute.lanes import item
-from facefit.errors import VideoError
+from facefit.errors import VideoError, cause_of
+from facefit.imaging.orientation import Orientation
 from facefit.imaging.pyramid import Pyramid
-from facefit.io.images import MAX_PIXELS
-from facefit.io.outputs import SIGNATURE
+from facefit.io.decoding import Decoder
+from facefit.io.image_files import MAX_PIXELS
+from facefit.io.timeline import Timeline
 
 # Only real containers, and only from disk: playlists and the like can name other files or addresses.
-_OPTIONS = {
-    "protocol_whitelist": "file",
-    "format_whitelist": "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv,ogg,mxf,dv,gif,yuv4mpegpipe,h264,hevc,nut",
-}
-_PLANAR_8_BIT = {f"yuv{range_}{chroma}p" for range_ in ("", "j") for chroma in (410, 411, 420, 422, 440, 444)} | {
-    "nv12"
-}
+_CONTAINERS = """mov matroska avi mpeg mpegts mpegvideo asf flv ogg mxf dv gif yuv4mpegpipe nut rm ivf
+    h264 hevc m4v mjpeg jpeg_pipe""".split()
+_OPTIONS = {"protocol_whitelist": "file", "format_whitelist": ",".join(_CONTAINERS)}
+_PLANAR_8_BIT = {f"{name}{chroma}p" for name in ("yuv", "yuvj") for chroma in (410, 411, 420, 422, 440, 444)} | {"nv12"}
 # Before version 19, PyAV fails on a tag that is not UTF-8 unless told otherwise.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-_MISSING_SECONDS = 0.5  # A file that ends this much before its stated length has been cut off.
+_ROUNDING = 1e-6  # Seconds.
+# Colour matrices, by their numbers in H.273. FFmpeg converts only the usual ones.
+_UNSPECIFIED, _BT2020, _BT2020_CONSTANT_LUMINANCE = 2, 9, 10
+_USUAL_MATRICES = (0, 1, _UNSPECIFIED, 4, 5, 6, 7, _BT2020)
+_STAND_INS = {3: _UNSPECIFIED, _BT2020_CONSTANT_LUMINANCE: _BT2020}
 
 if hasattr(os, "register_at_fork"):
     # A finished decoder lingers in a reference cycle. Freed in a forked child, it would wait for ever for its threads.
@@ -42,32 +46,44 @@ class VideoFrame:
     index: int
     time: float
     """Seconds from the first frame."""
+    follows_clock_jump: bool
+    """Whether the file's own clock restarted or jumped just before it."""
     _frame: av.VideoFrame
     _width: int
     """With square pixels, before rotation."""
+    _orientation: Orientation
+    _path: Path
 
     def pyramid(self) -> Pyramid:
         return Pyramid.of(self.luma())
 
     def luma(self) -> Bytes:
-        """(H, W), full range, as a player shows it."""
+        """(H, W), full range."""
         frame = self._frame
         if frame.format.name not in _PLANAR_8_BIT:
-            return self._upright(frame.reformat(self._width, frame.height, "gray").to_ndarray())
+            return self._orientation.pixels(self._converted("gray").to_ndarray())
         if self._width != frame.width:
-            frame = frame.reformat(self._width, frame.height)
+            frame = self._converted(frame.format.name)
         plane: Any = frame.planes[0]
         stored = np.frombuffer(plane, np.uint8, plane.line_size * frame.height).reshape(frame.height, -1)
         if frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj"):
-            return self._upright(stored[:, : frame.width])
-        return self._upright(_to_full_range(stored, frame.width))
+            return self._orientation.pixels(stored[:, : frame.width])
+        return self._orientation.pixels(_to_full_range(stored, frame.width))
 
     def colours(self) -> Bytes:
         """(H, W, 3) RGB."""
-        return self._upright(self._frame.reformat(self._width, self._frame.height, "rgb24").to_ndarray())
+        return self._orientation.pixels(self._converted("rgb24").to_ndarray())
 
-    def _upright(self, pixels: Any) -> Bytes:
-        return np.rot90(pixels, round(self._frame.rotation / 90))
+    def _converted(self, pixel_format: str) -> av.VideoFrame:
+        frame, matrix = self._frame, self._frame.colorspace
+        if matrix not in _USUAL_MATRICES:  # Luma is the same under any.
+            frame.colorspace = _STAND_INS.get(matrix, matrix if pixel_format == "rgb24" else _UNSPECIFIED)
+        try:
+            return frame.reformat(self._width, frame.height, pixel_format)
+        except av.FFmpegError as error:
+            raise VideoError(f"{self._path}: its colours cannot be converted ({cause_of(error)})") from error
+        finally:
+            frame.colorspace = matrix
 
 
 @kernel
@@ -83,96 +99,62 @@ def _to_full_range(stored: Bytes, width: int) -> Bytes:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def open_video(path: Path) -> Iterator[Any]:
     try:
-        container = av.open(f"file:{path.absolute()}", container_options=_OPTIONS, **_LENIENT_TAGS)
+        with av.open(f"file:{path.absolute()}", container_options=_OPTIONS, **_LENIENT_TAGS) as container:
+            yield container
     except av.FFmpegError as error:
-        cause = error.strerror if isinstance(error, OSError) else "empty, damaged, or not a video in a known format"
+        is_plain = isinstance(error, OSError | MemoryError)
+        cause = cause_of(error) if is_plain else "empty, damaged, or not a video in a known format"
         raise VideoError(f"{path}: {cause}") from error
-    with container:
-        yield container
 
 
-def read_video(path: str | os.PathLike[str], threads: int = 1) -> Iterator[VideoFrame]:
-    """Every frame that decodes. Damage raises `VideoError`, after the frames before it."""
-    with _opened(Path(path)) as container:
-        stream = container.streams.best("video")
-        if stream is None or stream.codec_context is None:
-            raise VideoError(f"{path}: holds no video that can be decoded")
-        decoder = stream.codec_context
-        if decoder.width * decoder.height > MAX_PIXELS:
-            raise VideoError(f"{path}: frames are over the limit of {MAX_PIXELS:,} pixels")
-        decoder.thread_type, decoder.thread_count = "AUTO", threads
-        interval, aspect = 1 / float(stream.guessed_rate or 25), stream.sample_aspect_ratio or 1
-        index, time, origin = 0, -interval, None
-        try:
-            for frame in _decode(container, stream, interval):
-                if frame.pts is None:
-                    time += interval
-                else:
-                    stamp = frame.pts * stream.time_base
-                    origin = stamp - Fraction(time + interval) if origin is None else origin
-                    time = float(stamp - origin)
-                yield VideoFrame(index, time, frame, max(round(frame.width * aspect), 1))
-                index += 1
-        except (av.FFmpegError, EOFError) as error:
-            place = f"after frame {index - 1} ({time:.2f} s)" if index else "before its first frame"
-            raise VideoError(f"{path}: cut off or damaged {place}") from error
-        if not index:
+def read_video(
+    path: str | os.PathLike[str], threads: int = 1, start: float | None = None, end: float | None = None
+) -> Iterator[VideoFrame]:
+    """Every frame that decodes, from `start` to before `end` in seconds. After damage, `VideoError` follows them."""
+    path, first, last = Path(path), (start or 0) - _ROUNDING, math.inf if end is None else end - _ROUNDING
+    with open_video(path) as container:
+        stream = _video_stream(container, path)
+        stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
+        interval, aspect = 1 / Fraction(stream.guessed_rate or 25), stream.sample_aspect_ratio or 1
+        timeline = Timeline(interval, may_jump=bool(container.format.flags & av.format.Flags.ts_discont.value))
+        decoder, time_base = Decoder(container, stream, float(interval)), stream.time_base
+        place, damage, rotation, orientation = "before its first frame", None, None, Orientation()
+        for index, frame in enumerate(decoder):
+            if decoder.damaged:
+                damage = damage or place
+            if frame.rotation != rotation:  # Reading the whole matrix is slow, and it seldom changes.
+                rotation, orientation = frame.rotation, _orientation_of(frame)
+            time, jumped = timeline.next(None if frame.pts is None else frame.pts * time_base)
+            if time >= last:
+                break
+            if time >= first:
+                yield VideoFrame(index, time, jumped, frame, max(round(frame.width * aspect), 1), orientation, path)
+            place = f"after frame {index} ({time:.2f} s)"
+        if decoder.damaged:
+            raise VideoError(f"{path}: cut off or damaged {damage or place}; every frame that decodes was read")
+        if rotation is None:
             raise VideoError(f"{path}: holds no frames")
+        if time < first:
+            raise VideoError(f"{path}: its last frame is at {time:.2f} s, before the start at {start:g} s")
 
 
-def _decode(container: Any, stream: Any, interval: float) -> Iterator[av.VideoFrame]:
-    reached, damage = 0.0, None
-    try:
-        for packet in container.demux():  # Sound too: the stated length may be the sound's.
-            if packet.pts is not None and packet.time_base:
-                reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.stream is stream and packet.size:
-                if packet.is_corrupt:
-                    raise EOFError
-                yield from packet.decode()
-    except (av.FFmpegError, EOFError) as error:
-        damage = error
-    yield from stream.decode(None)  # The frames that the decoder still holds are sound.
-    if damage:
-        raise damage
-    # Only these formats state a length in time; others' is guessed, or comes from a frame count that may be wrong.
-    states_length = container.duration and container.format.name.startswith(("mov", "matroska"))
-    if states_length and reached + interval < container.duration / av.time_base - _MISSING_SECONDS:
-        raise EOFError
+def _video_stream(container: Any, path: Path) -> Any:
+    stills = av.stream.Disposition.attached_pic  # Such as an album's cover.
+    streams = [container.streams.best("video"), *container.streams.video]
+    stream = next((each for each in streams if each is not None and not each.disposition & stills), None)
+    if stream is None:
+        raise VideoError(f"{path}: holds no video")
+    if stream.codec_context is None:
+        raise VideoError(f"{path}: holds no video that can be decoded")
+    if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
+        raise VideoError(f"{path}: frames are over the limit of {MAX_PIXELS:,} pixels")
+    return stream
 
 
-def is_own_video(path: Path) -> bool:
-    """Whether `write_video` made this file."""
-    try:
-        with _opened(path) as container:
-            return bool(container.metadata.get("comment") == SIGNATURE)
-    except VideoError:
-        return False
-
-
-@contextmanager
-def write_video(path: Path) -> Iterator[Any]:
-    """A function that adds an RGB array at a time, to an H.264 MP4 file that browsers play."""
-    tick, last = Fraction(1, 90_000), -1
-    with av.open(f"file:{path.absolute()}", "w", "mp4", options={"movflags": "faststart"}) as container:
-        container.metadata["comment"] = SIGNATURE
-        stream = container.add_stream("libx264", options={"preset": "veryfast", "crf": "21", "bf": "0"})
-        stream.time_base = stream.codec_context.time_base = tick
-
-        def add(colours: Bytes, time: float) -> None:
-            nonlocal last
-            height, width, _ = colours.shape
-            if height % 2 or width % 2:  # 4:2:0 colour needs even sides.
-                colours = np.pad(colours, [(0, height % 2), (0, width % 2), (0, 0)])
-            if last < 0:
-                stream.codec_context.height, stream.codec_context.width = colours.shape[:2]
-            frame = av.VideoFrame.from_numpy_buffer(colours)
-            last = max(last + 1, round(time / tick))
-            frame.pts, frame.time_base = last, tick
-            container.mux(stream.encode(frame))
-
-        yield add
-        if last >= 0:
-            container.mux(stream.encode())
+def _orientation_of(frame: av.VideoFrame) -> Orientation:
+    matrix: Any = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return Orientation()
+    return Orientation.of_display_matrix(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3))

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import dropwhile, takewhile
 from typing import TYPE_CHECKING
 
 from facefit.analyzer import Analyzer
@@ -13,16 +12,18 @@ from facefit.errors import FacefitError
 from facefit.faces import Frame
 from facefit.geometry.camera import FieldOfView
 from facefit.io.images import read_colours
-from facefit.jobs.inputs import Media
+from facefit.io.media import Media
 from facefit.tracker import Tracker
 
 if TYPE_CHECKING:
     from facefit.io.video import VideoFrame
 
+_MOST_NOTES = 100
+
 
 @dataclass(frozen=True)
 class Settings:
-    """Everything but the files that decides a job's rows."""
+    """What a user chooses that decides a job's rows."""
 
     model: str = "default"
     fov: float | None = None
@@ -44,16 +45,20 @@ def analyzer_for(settings: Settings, model_digest: str = "") -> Analyzer:
     return Analyzer(settings.model, 1, camera, max_faces=settings.max_faces, min_face=settings.min_face)
 
 
-def analyse(media: Media, analyzer: Analyzer, settings: Settings, threads: int = 1) -> Iterator[Frame]:
+def analyse(
+    media: Media, analyzer: Analyzer, settings: Settings, threads: int = 1, notes: list[str] | None = None
+) -> Iterator[Frame]:
+    """Where a video's clock jumps is added to `notes`."""
     if not media.is_video:
         return iter([Frame(0, 0.0, analyzer(media.path))])
-    return Tracker(analyzer, threads).track_frames(_excerpt(media, settings, threads))
+    video = _excerpt(media, settings, threads)
+    return Tracker(analyzer, threads).track_frames(video if notes is None else _noting_jumps(video, notes))
 
 
-def pictures(media: Media, settings: Settings, threads: int = 1) -> Iterator[Bytes]:
+def pictures(media: Media, settings: Settings) -> Iterator[Bytes]:
     """The RGB pixels of each frame that `analyse` gives."""
     if media.is_video:
-        yield from (frame.colours() for frame in _excerpt(media, settings, threads))
+        yield from (frame.colours() for frame in _excerpt(media, settings, 1))
     else:
         yield read_colours(media.path)
 
@@ -61,9 +66,11 @@ def pictures(media: Media, settings: Settings, threads: int = 1) -> Iterator[Byt
 def _excerpt(media: Media, settings: Settings, threads: int) -> Iterator["VideoFrame"]:
     from facefit.io.video import read_video  # Photos need not wait for FFmpeg to load.
 
-    frames = read_video(media.path, threads)
-    if (start := settings.start) is not None:
-        frames = dropwhile(lambda frame: frame.time < start - 1e-6, frames)
-    if (end := settings.end) is not None:
-        frames = takewhile(lambda frame: frame.time < end - 1e-6, frames)
-    return frames
+    return read_video(media.path, threads, settings.start, settings.end)
+
+
+def _noting_jumps(video: Iterator["VideoFrame"], notes: list[str]) -> Iterator["VideoFrame"]:
+    for frame in video:
+        if frame.follows_clock_jump and len(notes) < _MOST_NOTES:
+            notes.append(f"its clock restarts or jumps at frame {frame.index} ({frame.time:.2f} s); time runs on")
+        yield frame

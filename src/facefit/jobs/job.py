@@ -1,36 +1,39 @@
 """Running a study from its inputs to its table, so that stopping at any moment loses at most the files in hand."""
 
-import hashlib
+import os
+import secrets
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from facefit.compute.cores import worker_count
 from facefit.errors import FacefitError, require
-from facefit.io.outputs import replacing
+from facefit.io.media import find_media, stamp
+from facefit.io.outputs import extended, is_stream, owning, real, replacing, writing
+from facefit.io.tables.formats import format_of
+from facefit.io.tables.layouts import LAYOUTS, Study
+from facefit.io.tables.record import Record, Report
+from facefit.jobs import history
 from facefit.jobs.analysis import Settings, analyzer_for
-from facefit.jobs.destinations import check_pictures, drawing_paths, plot_paths
-from facefit.jobs.inputs import find_media, stamp
-from facefit.jobs.record import Record
-from facefit.jobs.tasks import Plan, Report, Task, run_tasks
-from facefit.jobs.workers import each_done
+from facefit.jobs.destinations import check_distinct, drawing_paths, is_folder, plot_paths
+from facefit.jobs.recipes import digest_of_values, program_digest, recipe_for
+from facefit.jobs.scheduling import work_through
+from facefit.jobs.tasks import Outcome, Plan, Task, location_of
 from facefit.loading import BUNDLED_NAMES, model_card, model_path
-from facefit.tables.formats import format_of
-from facefit.tables.layouts import LAYOUTS, Study
 from facefit.version import VERSION
 
 Listener = Callable[[Report, float], None]
 """Hears of each finished file, and of the share of this run's work that it was."""
 
-_ROWS_SINCE = "0.1.0"  # The last version whose rows really differ. Files analysed before it are done again.
 
-# Work is weighed in bytes of a photo, each file counting for a little more than its own.
-_PER_FILE, _PER_VIDEO_BYTE = 300_000, 20
-_BATCH, _WORTH_A_PROCESS = 8_000_000, 100_000_000
+class Result(NamedTuple):
+    reports: list[Report]
+    passed_over: Counter[str]
 
 
 @dataclass(frozen=True)
@@ -43,132 +46,136 @@ class Job:
     cluster: str | None = None
     overwrite: bool = False
 
-    def stream(self, out: BinaryIO, listener: Listener) -> list[Report]:
-        """Write CSV to a stream. With nowhere to keep finished parts, this cannot be resumed."""
+    def stream(self, out: BinaryIO, listener: Listener, suffix: str = ".csv") -> Result:
+        """Write the table to a stream. With nowhere to keep finished parts, this cannot be resumed."""
         if self.cluster:
             raise FacefitError("--cluster needs -o, in a folder that the workers share")
         with tempfile.TemporaryDirectory(prefix="facefit-") as parts:
-            plan, tasks = self._prepare(".csv", Path(parts), [])
-            reports = self._work(plan, tasks, listener)
-            plan.format.join(((task.media.source, task.part) for task in tasks), out)
-        return reports
+            plan, tasks, passed_over = self._prepare(Path(parts, f"table{suffix}"), Path(parts))
+            with self._owning_pictures():
+                outcomes = self._work(plan, tasks, {}, listener)
+            with writing(getattr(out, "name", "the output")):
+                plan.format.join((outcome.part for outcome in outcomes), out)
+        return Result([outcome.report for outcome in outcomes], passed_over)
 
-    def save(self, table: Path, listener: Listener) -> list[Report]:
+    def save(self, table: Path, listener: Listener) -> Result:
         """Write a table and its record, doing only the files that an earlier run has not."""
         format_of(table)
-        parts = table.absolute().with_name(f".{table.name}.parts")
-        plan, tasks = self._prepare(table.suffix.lower(), parts, [table])
-        record = None if self.overwrite else self._earlier_record(table, plan, tasks, parts)
-        if record and list(record.files) == [task.part.name for task in tasks]:
-            reports = list(record.files.values())
-            if all(map(Task.has_pictures, tasks, reports)):
-                shutil.rmtree(parts, ignore_errors=True)
-                return _recalled(reports, listener)
-        parts.mkdir(parents=True, exist_ok=True)
-        if record:
-            plan.format.split(table, ((parts / name, report.length) for name, report in record.files.items()))
-            for task in tasks:
-                if task.part.name in record.files:
-                    task.save(record.files[task.part.name])
-        reports = self._work(plan, tasks, listener)
-        with replacing(table) as draft:
-            with draft.open("wb") as out:
-                plan.format.join(((task.media.source, task.part) for task in tasks), out)
-            files = {task.part.name: report for task, report in zip(tasks, reports, strict=True)}
-            model = {"sha256": plan.model_digest, **model_card(plan.settings.model)}
-            # If the run ends between the two writes, this tells the next one that the table is its own.
-            (parts / "replacing").write_text(_digest(table) if table.exists() else "")
-            Record(VERSION, asdict(self.settings), model, _digest(draft), files).write(table)
-        shutil.rmtree(parts, ignore_errors=True)
-        return reports
+        if table.is_dir():
+            raise FacefitError(f"{table}: is a folder; name a file for the table")
+        if is_stream(table):
+            with table.open("wb") as out:
+                return self.stream(out, listener, table.suffix)
+        parts = extended(real(table), ".", ".parts")
+        plan, tasks, passed_over = self._prepare(table, parts)
+        with owning(table), self._owning_pictures():
+            record = None if self.overwrite else history.read_record(table, parts, self.settings, plan.model_digest)
+            stored = history.stored_outcomes(table, record, tasks) if record else {}
+            outcomes = self._work(plan, tasks, stored, listener, is_private=_is_private(table))
+            if record and _is_as_stored(outcomes, record):
+                _note_times(table, parts, record, outcomes)
+            else:
+                self._replace(table, plan, outcomes)
+            shutil.rmtree(parts, ignore_errors=True)
+        return Result([outcome.report for outcome in outcomes], passed_over)
 
-    def _prepare(self, suffix: str, parts: Path, outputs: list[Path]) -> tuple[Plan, list[Task]]:
-        settings = self.settings
+    def _prepare(self, table: Path, parts: Path) -> tuple[Plan, list[Task], Counter[str]]:
+        settings, suffix = self.settings, table.suffix.lower()
         if settings.layout not in LAYOUTS:
             raise FacefitError(f"no format '{settings.layout}'; choose from {', '.join(LAYOUTS)}")
         model_file = model_path(settings.model).absolute()
         if settings.model not in BUNDLED_NAMES:
             settings = replace(settings, model=str(model_file))
-        digest = _digest(model_file)
-        points = analyzer_for(settings, digest).scheme.points
+        model_digest = history.sha256_of(model_file)
+        points = analyzer_for(settings, model_digest).scheme.points
         if self.plot:
             require("matplotlib", "plots")
-        media = find_media(self.inputs, [path for path in (self.draw, self.plot, *outputs) if path])
-        plan = Plan(settings, digest, Study(points, settings.fov is not None, len(media) == 1), suffix)
-        drawings, plots = drawing_paths(media, self.draw), plot_paths(media, self.plot)
-        check_pictures(media, [*drawings, *plots], self.overwrite)
-        shared = _ROWS_SINCE, replace(settings, model=digest), plan.layout.source_at, suffix
-        names = (
-            hashlib.sha256(ascii((shared, each[:2], stamp(each.path))).encode()).hexdigest()[:24] for each in media
+        inputs = find_media(
+            self.inputs, [path for path in (self.draw, self.plot, table, Record.path_for(table)) if path]
         )
-        return plan, list(map(Task, media, (parts / name for name in names), drawings, plots))
+        study = Study(points, settings.fov is not None, len(inputs.media) == 1)
+        plan = Plan(settings, model_digest, program_digest(), study, suffix, parts, secrets.token_hex(4))
+        drawings, plots = drawing_paths(inputs.media, self.draw), plot_paths(inputs.media, self.plot)
+        check_distinct(inputs.media, [*drawings, *plots])
 
-    def _earlier_record(self, table: Path, plan: Plan, tasks: Sequence[Task], parts: Path) -> Record | None:
-        """The record of the table that is there, unless replacing that table would lose something."""
-        record, marker = Record.read(table), parts / "replacing"
-        if record is None and Record.path_for(table).exists():
-            raise FacefitError(f"{Record.path_for(table)}: not a facefit record; pass --overwrite to replace it")
-        if not table.exists() or not table.stat().st_size:
-            return None
-        digest = _digest(table)
-        if record is None or digest != record.table_sha256:
-            if marker.exists() and marker.read_text() == digest:
-                return None
-            raise FacefitError(f"{table}: exists, and is not as a facefit run left it; pass --overwrite to replace it")
-        now, then = (
-            asdict(self.settings) | {"model": plan.model_digest},
-            record.settings | {"model": record.model["sha256"]},
-        )
-        if changed := [name for name in now if now[name] != then.get(name)]:
-            names = ", ".join(changed).replace("layout", "format")
-            raise FacefitError(f"{table}: was made with other settings ({names}); pass --overwrite to replace it")
-        kept = {report.source for report in record.files.values() if report.frames}
-        if dropped := kept - {task.media.source for task in tasks if task.media.path.exists()}:
-            whose = f"other inputs or missing ones, such as {min(dropped)}"
-            raise FacefitError(f"{table}: holds rows of {whose}; pass --overwrite to replace it")
-        return record if (len(record.files) == 1) == plan.study.is_one_file else None
+        shared = digest_of_values(plan.program_digest, replace(settings, model=model_digest), plan.layout.names, suffix)
+        home = real(table).parent
+        folder_location = cache(lambda folder: location_of(real(folder), home))
+        tasks = []
+        for media, drawing, plot in zip(inputs.media, drawings, plots, strict=True):
+            location = f"{folder_location(media.path.parent)}/{media.path.name}"
+            tasks.append(Task(media, location, stamp(media.path), recipe_for(media, shared), drawing, plot))
+        return plan, tasks, inputs.passed_over
 
-    def _work(self, plan: Plan, tasks: Sequence[Task], listener: Listener) -> list[Report]:
-        reports: dict[Task, Report] = {
-            task: report for task in tasks if (report := task.saved_report()) and task.has_pictures(report)
-        }
-        _recalled(list(reports.values()), listener)
-        weights = {task: _weight(task) for task in tasks if task not in reports}
-        total, cores = sum(weights.values()), worker_count(self.workers)
-        workers = max(min(cores, len(weights), self.workers or total // _WORTH_A_PROCESS + 1), 1)
-        plan = replace(plan, threads=1 if self.cluster else cores // workers)
-        for batch, done in each_done(
-            partial(run_tasks, plan), _batches(weights), workers, self.cluster if weights else None
-        ):
-            for task, report in zip(batch, done, strict=True):
-                reports[task] = report
-                listener(report, weights[task] / total)
-        return [reports[task] for task in tasks]
+    @contextmanager
+    def _owning_pictures(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for target in {real(target): target for target in (self.draw, self.plot) if target}.values():
+                stack.enter_context(owning(target, is_folder(target)))
+            yield
 
+    def _work(
+        self, plan: Plan, tasks: list[Task], stored: dict[Task, Outcome], listener: Listener, is_private: bool = False
+    ) -> list[Outcome]:
+        """Each task's outcome: from the table, from an interrupted run, or else made now."""
+        outcomes, was_interrupted = {}, plan.parts.exists()
+        for task in tasks:
+            for earlier in (stored.get(task), task.saved(plan.parts) if was_interrupted else None):
+                if earlier and _still_holds(earlier.report, task):
+                    outcomes[task] = Outcome(history.brought_up_to_date(earlier.report, task), earlier.part)
+                    break
+        remaining = [task for task in tasks if task not in outcomes]
+        for task in () if self.overwrite else remaining:
+            task.check_pictures([target.absolute() for target in (self.draw, self.plot) if target])
+        for outcome in outcomes.values():
+            listener(outcome.report, 0)
+        plan.parts.mkdir(0o700 if is_private else 0o777, exist_ok=True)
+        for task, outcome, share in work_through(plan, remaining, self.workers, self.cluster):
+            outcomes[task] = _keeping_rows(task, outcome, stored.get(task))
+            listener(outcome.report, share)
+        return [outcomes[task] for task in tasks]
 
-def _recalled(reports: list[Report], listener: Listener) -> list[Report]:
-    for report in reports:
-        listener(report, 0)
-    return reports
-
-
-def _weight(task: Task) -> int:
-    size = (stamp(task.media.path) or [0])[0]
-    return _PER_FILE + size * (_PER_VIDEO_BYTE if task.media.is_video else 1)
-
-
-def _batches(weights: dict[Task, int]) -> Iterator[list[Task]]:
-    """Small files go together. The largest go first, so that no worker is left alone with one at the end."""
-    batch, weight = [], 0
-    for task in sorted(weights, key=lambda each: -weights[each]):
-        batch.append(task)
-        if (weight := weight + weights[task]) >= _BATCH:
-            yield batch
-            batch, weight = [], 0
-    if batch:
-        yield batch
+    def _replace(self, table: Path, plan: Plan, outcomes: list[Outcome]) -> None:
+        with replacing(table, drafts=plan.parts) as draft:
+            with draft.open("wb") as out:
+                lengths = plan.format.join((outcome.part for outcome in outcomes), out)
+                out.flush()
+                os.fsync(out.fileno())  # The earlier rows will soon be nowhere else.
+            reports = [replace(each.report, length=length) for each, length in zip(outcomes, lengths, strict=True)]
+            model = {"sha256": plan.model_digest, **model_card(plan.settings.model)}
+            files = {report.location: report for report in reports}
+            record = Record(VERSION, asdict(self.settings), model, history.sha256_of(draft), files)
+            history.write_record(record, history.pending(plan.parts), plan.parts)
+        history.write_record(record, table, plan.parts)
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _is_private(table: Path) -> bool:
+    return table.exists() and not table.stat().st_mode & 0o044
+
+
+def _still_holds(report: Report, task: Task) -> bool:
+    return report.recipe == task.recipe and not report.retry and task.has_pictures(report)
+
+
+def _keeping_rows(task: Task, outcome: Outcome, stored: Outcome | None) -> Outcome:
+    """A file done again only for its pictures must not lose its rows to a passing error."""
+    if not (stored and outcome.report.retry and stored.report.recipe == task.recipe):
+        return outcome
+    report = replace(history.brought_up_to_date(stored.report, task), error=outcome.report.error)
+    return Outcome(report, stored.part) if report.frames > outcome.report.frames else outcome
+
+
+def _is_as_stored(outcomes: list[Outcome], record: Record) -> bool:
+    """Whether the table already holds just these rows, of files that are where they were."""
+    locations = [outcome.report.location for outcome in outcomes]
+    return locations == list(record.files) and all(outcome.part.start is not None for outcome in outcomes)
+
+
+def _note_times(table: Path, parts: Path, record: Record, outcomes: list[Outcome]) -> None:
+    """Copying gives files new times. With those in the record, the next run need not read the files to know them."""
+    files = {
+        key: replace(record.files[key], stamp=each.report.stamp)
+        for key, each in zip(record.files, outcomes, strict=True)
+    }
+    if files != record.files:
+        history.write_record(replace(record, files=files), table, parts)

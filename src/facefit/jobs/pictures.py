@@ -11,9 +11,10 @@ import numpy as np
 from facefit.drawing import draw, draw_on
 from facefit.errors import require
 from facefit.faces import Frame
-from facefit.io.outputs import SIGNATURE, replacing, save_picture
+from facefit.io.media import Media
+from facefit.io.outputs import SIGNATURE, replacing
+from facefit.io.pictures import save_picture
 from facefit.jobs.analysis import Settings, pictures
-from facefit.jobs.inputs import Media
 
 Watcher = Callable[[Frame], None]
 
@@ -22,27 +23,27 @@ _PLOTTED_PEOPLE = 10
 
 
 @contextmanager
-def drawing(media: Media, settings: Settings, path: Path) -> Iterator[Watcher]:
+def drawing(media: Media, settings: Settings, path: Path, origin: str) -> Iterator[Watcher]:
     """Draws each frame that it is shown, into a picture or a video."""
     originals = pictures(media, settings)
     if not media.is_video:
-        yield lambda frame: save_picture(draw(next(originals), frame.faces), path)
+        yield lambda frame: save_picture(draw(next(originals), frame.faces), path, origin)
         return
-    from facefit.io.video import write_video
+    from facefit.io.video_writer import write_video
 
     with ExitStack() as stack:
         add = None
 
         def watch(frame: Frame) -> None:
             nonlocal add
-            add = add or stack.enter_context(write_video(stack.enter_context(replacing(path))))
+            add = add or stack.enter_context(write_video(stack.enter_context(replacing(path)), origin))
             add(draw_on(np.require(next(originals), requirements=["C", "W"]), frame.faces, ids=True), frame.time)
 
         yield watch
 
 
 @contextmanager
-def plotting(media: Media, path: Path) -> Iterator[Watcher]:
+def plotting(media: Media, path: Path, origin: str) -> Iterator[Watcher]:
     """Plots pose and openness over the frames that it is shown."""
     people: dict[int, array[float]] = defaultdict(lambda: array("f"))
 
@@ -67,4 +68,4 @@ def plotting(media: Media, path: Path) -> Iterator[Watcher]:
     if people:
         panels[0].legend(loc="upper right", ncols=5, fontsize="small")
     with replacing(path) as draft:
-        figure.savefig(draft, format="png", dpi=110, metadata={"Software": SIGNATURE})
+        figure.savefig(draft, format="png", dpi=110, metadata={"Software": SIGNATURE, "Description": origin})

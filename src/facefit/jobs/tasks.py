@@ -1,37 +1,30 @@
 """The unit of a job's work: one file, into a part of the table. The same on any worker."""
 
 import json
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from facefit.errors import ImageError, VideoError
+from facefit.errors import FacefitError, ImageError, VideoError, cause_of, is_passing
+from facefit.faces import Frame
+from facefit.io.media import Media, digest_of
+from facefit.io.outputs import writing
+from facefit.io.pictures import check_replaceable, origin_of
+from facefit.io.tables.formats import Format, Part, format_of
+from facefit.io.tables.layouts import LAYOUTS, Layout, Study
+from facefit.io.tables.record import Report
 from facefit.jobs.analysis import Settings, analyse, analyzer_for
-from facefit.jobs.inputs import Media, stamp
-from facefit.jobs.pictures import drawing, plotting
-from facefit.tables.formats import Format, format_of
-from facefit.tables.layouts import LAYOUTS, Layout, Study
+from facefit.jobs.pictures import Watcher, drawing, plotting
+from facefit.jobs.recipes import digest_of_values, program_digest
 
 
-@dataclass
-class Report:
-    """What became of one file."""
-
-    source: str
-    frames: int = 0
-    frames_with_a_face: int = 0
-    faces: int = 0
-    """Different ids."""
-    error: str | None = None
-    length: int = 0
-    """Of its part, in bytes."""
-    pictures: list[list[int]] = field(default_factory=list)
-    """The stamps of its drawing and its plot."""
-
-    @property
-    def coverage(self) -> float:
-        return self.frames_with_a_face / max(self.frames, 1)
+class Outcome(NamedTuple):
+    report: Report
+    part: Part
 
 
 @dataclass(frozen=True)
@@ -40,8 +33,13 @@ class Plan:
 
     settings: Settings
     model_digest: str
+    program_digest: str
     study: Study
     suffix: str
+    parts: Path
+    """The folder that holds each finished file's rows until the table is whole."""
+    run_name: str
+    """Keeps this run's parts from those that a killed run's workers may still be writing."""
     threads: int = 1
 
     @property
@@ -53,58 +51,124 @@ class Plan:
         return format_of(Path(f"table{self.suffix}"))(self.layout)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     media: Media
-    part: Path
+    location: str
+    stamp: list[int]
+    recipe: str
     drawing: Path | None = None
     plot: Path | None = None
 
-    @property
-    def report_file(self) -> Path:
-        """Written last. A part is whole if this can be read, and gives its length."""
-        return self.part.with_suffix(".json")
+    @cached_property
+    def key(self) -> str:
+        return digest_of_values(self.recipe, self.location, self.stamp)
 
-    def picture_stamps(self) -> list[list[int]]:
-        return [stamp(path) for path in (self.drawing, self.plot) if path]
+    @property
+    def pictures(self) -> list[Path]:
+        return [path for path in (self.drawing, self.plot) if path]
+
+    def new_report(self) -> Report:
+        return Report(self.media.source, location=self.location, stamp=self.stamp, recipe=self.recipe)
+
+    def part_file(self, plan: Plan) -> Path:
+        return plan.parts / f"{self.key}.{plan.run_name}"
+
+    def save(self, outcome: Outcome, parts: Path) -> None:
+        """Written last, so that a part is whole if this can be read and gives its length."""
+        file = parts / f"{self.key}.json"
+        with writing(file):
+            file.write_text(json.dumps({"part": outcome.part.file.name, **vars(outcome.report)}))
+
+    def saved(self, parts: Path) -> Outcome | None:
+        with suppress(OSError, ValueError, TypeError, KeyError):  # Not there, or half written when the power went.
+            values = json.loads((parts / f"{self.key}.json").read_bytes())
+            report, file = Report.of(values), parts / values["part"]
+            if file.stat().st_size == report.length:
+                return Outcome(report, Part(self.media.source, report.source, file, report.length))
+        return None
+
+    def origin(self, picture: Path, digest: str) -> str:
+        """What a picture is marked with: its input's content, how that was analysed, and where it lay."""
+        return f"{digest} {self.recipe} {self._place(picture)}"
+
+    def _place(self, picture: Path) -> str:
+        return digest_of_values(location_of(self.media.path, picture.parent))
 
     def has_pictures(self, report: Report) -> bool:
-        """Whether the pictures asked for are the very ones made along with this report's rows."""
-        return not report.frames or all(each in report.pictures for each in self.picture_stamps())
+        """Whether the pictures asked for show the very results that this report is of."""
+        origins = (origin_of(picture) or "" for picture in self.pictures)
+        return not report.frames or all(origin.startswith(f"{report.digest} {self.recipe} ") for origin in origins)
 
-    def save(self, report: Report) -> None:
-        self.report_file.write_text(json.dumps(vars(report)))
+    def check_pictures(self, named: Sequence[Path]) -> None:
+        """A picture that was `named` itself may be of any input. One in a folder must be of this one."""
 
-    def saved_report(self) -> Report | None:
-        try:
-            report = Report(**json.loads(self.report_file.read_text()))
-            return report if self.part.stat().st_size == report.length else None
-        except (OSError, ValueError, TypeError):  # Not there, or half written when the power went.
-            return None
+        def is_same_input(picture: Path) -> Callable[[str], bool]:
+            return lambda origin: (
+                picture in named
+                or not origin
+                or origin.endswith(self._place(picture))
+                or origin.startswith(digest_of(self.media.path))
+            )
+
+        for picture in self.pictures:
+            with suppress(ImageError):  # An input that cannot be read draws nothing.
+                check_replaceable(picture, is_same_input(picture))
 
 
-def run_tasks(plan: Plan, tasks: Sequence[Task]) -> list[Report]:
+def location_of(path: Path, folder: Path) -> str:
+    """A path that stays the same when it is moved along with the folder."""
+    return (os.path.relpath(path, folder) if path.drive == folder.drive else str(path)).replace(os.sep, "/")
+
+
+def run_tasks(plan: Plan, tasks: Sequence[Task]) -> list[Outcome]:
+    if program_digest() != plan.program_digest:
+        raise FacefitError("a worker has another build of facefit; install the same one everywhere")
     layout, table_format = plan.layout, plan.format
     return [_run(plan, layout, table_format, task) for task in tasks]
 
 
-def _run(plan: Plan, layout: Layout, table_format: Format, task: Task) -> Report:
+def _run(plan: Plan, layout: Layout, table_format: Format, task: Task) -> Outcome:
+    report, file, encode = task.new_report(), task.part_file(plan), table_format.encoder(task.media.source)
+    with writing(file), file.open("wb") as part:
+        for frame in _frames(plan, task, report):
+            report.length += part.write(b"".join(map(encode, layout.rows(frame))))
+            report.frames += 1
+            if frame.faces:
+                report.frames_with_a_face += 1
+                report.faces = max(report.faces, frame.faces[-1].id + 1)
+    outcome = Outcome(report, Part(report.source, report.source, file, report.length))
+    task.save(outcome, plan.parts)
+    return outcome
+
+
+def _frames(plan: Plan, task: Task, report: Report) -> Iterator[Frame]:
+    """The file's results, drawn and plotted on the way. What goes wrong is reported, and the frames so far stay."""
     media, analyzer = task.media, analyzer_for(plan.settings, plan.model_digest)
-    report, encode = Report(media.source), table_format.encoder(media.source)
-    with task.part.open("wb") as part, ExitStack() as stack:
-        watchers = [stack.enter_context(drawing(media, plan.settings, task.drawing))] if task.drawing else []
-        watchers += [stack.enter_context(plotting(media, task.plot))] if task.plot else []
-        try:
-            for frame in analyse(media, analyzer, plan.settings, plan.threads):
-                report.length += part.write(b"".join(map(encode, layout.rows(frame))))
-                report.frames += 1
-                if frame.faces:
-                    report.frames_with_a_face += 1
-                    report.faces = max(report.faces, frame.faces[-1].id + 1)
-                for watch in watchers:
-                    watch(frame)
-        except (ImageError, VideoError) as error:  # The rows so far stay.
-            report.error = media.as_named(error)
-    report.pictures = task.picture_stamps()
-    task.save(report)
-    return report
+    with _reporting(media, report), ExitStack() as stack:
+        report.digest = digest_of(media.path)
+        watchers: list[Watcher] = []
+        if task.drawing:
+            origin = task.origin(task.drawing, report.digest)
+            watchers.append(stack.enter_context(drawing(media, plan.settings, task.drawing, origin)))
+        if task.plot:
+            watchers.append(stack.enter_context(plotting(media, task.plot, task.origin(task.plot, report.digest))))
+        with _reporting(media, report):
+            for frame in analyse(media, analyzer, plan.settings, plan.threads, report.notes):
+                yield frame
+                try:
+                    for watch in watchers:
+                        watch(frame)
+                except FacefitError as error:  # A picture that cannot be made must not cost the rows.
+                    report.error, report.retry, watchers = media.as_named(str(error)), True, []
+
+
+@contextmanager
+def _reporting(media: Media, report: Report) -> Iterator[None]:
+    try:
+        yield
+    except OSError:  # An input's come as our own errors. This is an output's, and the next file would meet it too.
+        raise
+    except Exception as error:
+        report.error = media.as_named(cause_of(error))
+        report.retry |= is_passing(error) or not isinstance(error, ImageError | VideoError)

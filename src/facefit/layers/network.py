@@ -41,6 +41,13 @@ class Network:
     def inputs(self) -> int:
         return int(self.weights[0].shape[2])
 
+    def output_sides(self, side: int) -> list[int]:
+        """Of the output maps, for a square input."""
+        sides = [side]
+        for layer in self.layers:
+            sides.append((sides[layer.source] + 2 * layer.border - layer.size) // layer.stride + 1)
+        return [sides[output] for output in self.outputs]
+
     @cached_property
     def packed(self) -> Packed:
         settings, numbers, pairs = [], [], [np.empty(0, np.int16)]

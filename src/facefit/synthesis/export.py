@@ -16,7 +16,8 @@ from facefit.geometry.rotations import angles_from_rotation
 from facefit.imaging.pyramid import Pyramid, sample
 from facefit.io.images import read_picture
 from facefit.io.labels import LabelledFace, pts_text
-from facefit.io.outputs import save_picture
+from facefit.io.outputs import writing
+from facefit.io.pictures import save_picture
 from facefit.loading import bundled_head
 from facefit.posing import ZERO_POSE
 from facefit.synthesis.profiling import MeshedPhoto, Turned
@@ -48,7 +49,7 @@ class Synthesis:
         sheet = Image.new("RGB", (_SHEET_COLUMNS * _SHEET_CELL, _SHEET_ROWS * _SHEET_CELL))
         per_point = [f"{name}_{index}" for name in ("X", "Y", "Z", "visibility") for index in range(68)]
         folder.mkdir(parents=True, exist_ok=True)
-        with (folder / "faces.csv").open("w", newline="") as file:
+        with writing(folder), (folder / "faces.csv").open("w", newline="") as file:
             table = csv.writer(file, lineterminator="\n")
             table.writerow(["image", "split", "pitch", "yaw", "roll", *per_point])
             for number, face in enumerate(faces):
@@ -63,7 +64,7 @@ class Synthesis:
                     picture, points = self._render(channels, turned)
                     # Copies of one face share a stem, so that validation holds out all of them or none.
                     path = folder / f"face{number:06d}_{copy}.jpg"
-                    picture.save(path, quality=92)
+                    save_picture(picture, path)
                     path.with_suffix(".pts").write_text(pts_text(points))
                     angles = angles_from_rotation(morphable.rotation_of(turned.parameters) @ ZERO_POSE)
                     numbers = np.concatenate([angles, turned.points_3d.T.ravel(), turned.visibility])

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.random import Generator
 
 from facefit.compute.kernel import Array, Doubles, Floats
-from facefit.errors import DatasetError
 from facefit.geometry.morphable import NOD, TURN
 from facefit.geometry.placement import Placement, Points
 from facefit.geometry.schemes import Scheme
@@ -62,8 +61,6 @@ class Subject:
         """Read a face, keeping no more of its photo than training can use. `points` has no NaN."""
         image, tight = read_pyramid(face.image), Placement.around(points, 0)
         labelled = ~np.isnan(face.points)
-        if not (-0.5 <= tight.centre.real <= image.width and -0.5 <= tight.centre.imag <= image.height):
-            raise DatasetError(f"{face.place}: the face lies outside its {image.width}x{image.height} image")
         box = None if face.box is None else Placement.of_box(face.box)
         if tight.size <= _LARGEST_FACE and image.height * image.width <= (_CONTEXT * tight.size) ** 2:
             return cls(image, points, scheme, labelled, box)

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from numpy.random import Generator
 
+from facefit.compute.kernel import Array
 from facefit.errors import DatasetError
 from facefit.geometry.fitting import LARGEST_MISFIT, adapt_to_labels, fit_parameters, misfit
 from facefit.geometry.morphable import MorphableModel
@@ -15,13 +17,15 @@ from facefit.geometry.procrustes import completed, mean_shape
 from facefit.geometry.schemes import IBUG_68
 from facefit.geometry.shapes import ShapeModel
 from facefit.imaging.pyramid import Pyramid
-from facefit.io.datasets import Dataset, is_validation
+from facefit.io.datasets import Dataset, is_validation, photo_key
+from facefit.io.labels import Problems
 from facefit.loading import bundled_head
 from facefit.synthesis.augmentation import random_shift, random_turn
 from facefit.synthesis.subjects import Subject
 from facefit.training.progress import Progress, silent
 
 _ADAPTING_FACES = 1000
+_LEAST_HELD_OUT, _MOST_HELD_OUT_SHARE = 5, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +48,32 @@ class TrainingFaces:
     ) -> "TrainingFaces":
         scheme, face_model = dataset.scheme, face_model_for(dataset)
         shapes = completed(np.array([face.points for face in dataset.faces]), dataset.path)
-        training, validation = list[Subject](), list[Subject]()
+        problems, subjects = Problems(), []
         for face, points in zip(progress(dataset.faces, "Reading faces"), shapes, strict=True):
-            subject = fitted(Subject.load(face, points, scheme), face_model)
-            (validation if is_validation(face.image) else training).append(subject)
-        if face_model and 2 * sum(each.parameters is None for each in training + validation) > len(shapes):
+            with problems.noted():
+                subjects.append(fitted(Subject.load(face, points, scheme), face_model))
+        problems.raise_any()
+        if face_model and 2 * sum(each.parameters is None for each in subjects) > len(shapes):
             advice = "if they are in an order of their own, describe it in a scheme.json"
             raise DatasetError(f"{dataset.path}: most faces' {scheme.points} points do not form a face; {advice}")
-        if min(len(training), len(validation)) < 5:
-            training = validation = training + validation
+        is_held_out = held_out(dataset)
+        training = list(compress(subjects, ~is_held_out))
+        validation = list(compress(subjects, is_held_out)) or training
         shapes = np.array([subject.points for subject in training])
         mean = mean_shape(np.concatenate([shapes, -shapes[:, scheme.mirror].conj()]) if scheme.mirror else shapes)
         parameters = fit_parameters(face_model, mean) if face_model and scheme.is_ibug else np.empty(0)
         return cls(training, validation, ShapeModel(scheme, mean, parameters, face_model), backgrounds)
+
+
+def held_out(dataset: Dataset) -> Array:
+    """Which faces are for validation: those of one photo in 16, and more if that is too few. None in a tiny set."""
+    keys = np.array([photo_key(face.image) for face in dataset.faces])
+    chosen = np.array([is_validation(face.image) for face in dataset.faces])
+    for key in np.unique(keys):
+        if chosen.sum() >= _LEAST_HELD_OUT:
+            break
+        chosen |= keys == key
+    return chosen if _LEAST_HELD_OUT <= chosen.sum() <= _MOST_HELD_OUT_SHARE * len(keys) else np.zeros_like(chosen)
 
 
 def face_model_for(dataset: Dataset) -> MorphableModel | None:

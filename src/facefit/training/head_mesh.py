@@ -7,12 +7,10 @@ from scipy.spatial import Delaunay, KDTree
 
 from facefit.compute.kernel import Array, Doubles
 from facefit.geometry.head import HeadMesh
-from facefit.geometry.morphable import FULL_TURN, MorphableModel
+from facefit.geometry.morphable import COMPONENTS, FULL_TURN, MorphableModel
 from facefit.geometry.rotations import head_rotation
 from facefit.geometry.schemes import IBUG_68
 from facefit.synthesis.raster import depth_behind, empty_canvas, exposure, rasterise
-
-COMPONENTS = 34
 
 _TO_CAMERA = np.array([10.0, -10.0, -10.0])  # From ICT's centimetres, y up and z towards the viewer.
 _MIRROR = np.array([-1.0, 1.0, 1.0])

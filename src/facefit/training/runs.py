@@ -11,10 +11,11 @@ import numpy as np
 from facefit.alignment.aligner import Aligner
 from facefit.errors import DatasetError, FacefitError
 from facefit.io.datasets import Dataset, is_validation, read_dataset
-from facefit.io.images import IMAGE_SUFFIXES, read_pyramid
+from facefit.io.images import read_pyramid
+from facefit.io.media import find_photos
 from facefit.loading import model_card
 from facefit.methods import METHODS
-from facefit.training.faces import TrainingFaces
+from facefit.training.faces import TrainingFaces, held_out
 from facefit.training.progress import Progress, silent
 from facefit.version import VERSION
 
@@ -65,6 +66,8 @@ class Training:
             name: value for name in ("synthesized", "form", "fitting") if (value := getattr(self, name)) is not None
         }
         card |= {"data": data, "faces": len(dataset.faces), "points": dataset.scheme.points, "terms": terms}
+        count = int(held_out(dataset).sum())
+        card["validation"] = f"{count} held-out faces" if count else "its own training faces: too few to hold any out"
         if parents:
             card["derived_from"] = [model_card(model) for model in parents]
         if self.method == "heatmap":
@@ -95,7 +98,7 @@ def training_photos(folder: Path | None) -> list[Path]:
     """Those in a folder that are not held out."""
     if folder is None:
         return []
-    photos = [path for path in sorted(folder.rglob("[!.]*")) if path.suffix.lower() in IMAGE_SUFFIXES]
+    photos = find_photos(folder) if folder.is_dir() else []
     if not photos:
         raise DatasetError(f"{folder}: no photos there")
     return [path for path in photos if not is_validation(path)]

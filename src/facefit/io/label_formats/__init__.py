@@ -3,15 +3,16 @@
 from pathlib import Path
 from pkgutil import resolve_name
 
-from facefit.io.labels import LabelledFace
+from facefit.io.labels import LabelledFace, Problems
 
 LABEL_FORMATS = {
     ".xml": "facefit.io.label_formats.dlib:read",
     ".json": "facefit.io.label_formats.coco:read",
     ".txt": "facefit.io.label_formats.wflw:read",
 }
-"""By suffix, the function that yields a file's faces, given the file and the folder that its image names start from."""
+"""By suffix, the function that yields a file's faces. It takes the file, the folder that its image names start
+from, and the `Problems` in which to note each bad face."""
 
 
-def read_labels(path: Path, images: Path) -> list[LabelledFace]:
-    return list(resolve_name(LABEL_FORMATS[path.suffix.lower()])(path, images))
+def read_labels(path: Path, images: Path, problems: Problems) -> list[LabelledFace]:
+    return list(resolve_name(LABEL_FORMATS[path.suffix.lower()])(path, images, problems))

@@ -7,15 +7,17 @@ from pathlib import Path
 
 from facefit.errors import DatasetError
 from facefit.geometry.placement import as_points
-from facefit.io.labels import DIFFICULTIES, LabelledFace, image_path
+from facefit.io.labels import DIFFICULTIES, LabelledFace, Problems, image_path
 from facefit.io.text import read_numbers, read_text
 
 _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
 
 
-def read(path: Path, images: Path) -> Iterator[LabelledFace]:
+def read(path: Path, images: Path, problems: Problems) -> Iterator[LabelledFace]:
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        if words := line.split():
+        if not (words := line.split()):
+            continue
+        with problems.noted():
             place = f"{path}, line {number}"
             count = next((index for index, word in enumerate(words) if not _NUMBER.fullmatch(word)), len(words))
             if count == len(words) or count < 16 or count % 2:

@@ -21,7 +21,7 @@ from facefit.imaging.window import Window
 from facefit.io.datasets import Dataset, is_validation, read_dataset
 from facefit.io.images import read_colours
 from facefit.io.labels import LabelledFace
-from facefit.io.text import read_rows
+from facefit.io.tables.formats import read_rows
 from facefit.synthesis.augmentation import jittered
 from facefit.synthesis.eyelids import shut_eyes
 from facefit.synthesis.pictures import Hardship, take_picture
@@ -103,7 +103,8 @@ def _read_wflw(folder: Path, wider: Path) -> LabelledSet:
     faces = read_dataset(wider / "wflw_train.txt", training=True).faces
     photos = [face.image for face in faces]
     whole = {photo.name for photo in photos}
-    sources = {folder / row["image"]: Path(row["source"]) for _, row in read_rows(folder / "faces.csv", ["source"])}
+    rows = read_rows(folder / "faces.csv", ["image", "source"])
+    sources = {folder / row.text("image"): Path(row.text("source")) for row in rows}
     for face in read_dataset(folder, training=True).faces:
         if sources[face.image].name not in whole:
             faces.append(face)

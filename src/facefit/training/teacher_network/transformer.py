@@ -101,7 +101,7 @@ class Transformer(nn.Module):
         crops = (crops - crops.new_tensor(_IMAGENET_MEAN)) / crops.new_tensor(_IMAGENET_DEVIATION)
         crops = crops.permute(0, 3, 1, 2)
         grid = crops.shape[-1] // PATCH
-        tokens, taps = self._tokens(crops, grid), []
+        tokens, taps = self._tokens(crops, grid), list[Tensor]()
         for index, block in enumerate(self.blocks):
             tokens = block(tokens)
             if index in _TAPPED_BLOCKS:
@@ -114,7 +114,7 @@ class Transformer(nn.Module):
         return functional.gelu(self.fuse(joined)).permute(0, 2, 3, 1), pooled
 
     def _tokens(self, crops: Tensor, grid: int) -> Tensor:
-        positions = self.positions[:, 1:].transpose(1, 2).unflatten(2, (_PRETRAINED_GRID, _PRETRAINED_GRID))
+        positions = self.positions[:, 1:].transpose(1, 2).reshape(1, _WIDTH, _PRETRAINED_GRID, _PRETRAINED_GRID)
         patches = self.patches(crops) + functional.interpolate(positions, grid, mode="bicubic")
         first = (self.class_token + self.positions[:, :1]).expand(len(crops), -1, -1)
         return torch.cat([first, patches.flatten(2).transpose(1, 2)], 1)

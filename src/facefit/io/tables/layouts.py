@@ -10,15 +10,15 @@ from facefit.face import GOOD_FIT, Face
 from facefit.faces import Frame
 from facefit.geometry.rotations import angles_from_rotation, rotation_towards
 
-Row = list[float]
-"""NaN is an empty cell."""
+Numbers = list[float]
+"""One row, in which NaN is an empty cell."""
 
 
 @dataclass(frozen=True)
 class Layout:
     columns: dict[str, int]
     """The name of each column of numbers, and its decimal places."""
-    row: Callable[[Frame, Face | None], Row]
+    row: Callable[[Frame, Face | None], Numbers]
     source_at: int | None
     """Where the column of file names goes among them, if there is one."""
 
@@ -27,7 +27,7 @@ class Layout:
         names = list(self.columns)
         return names if self.source_at is None else [*names[: self.source_at], "source", *names[self.source_at :]]
 
-    def rows(self, frame: Frame) -> Iterator[Row]:
+    def rows(self, frame: Frame) -> Iterator[Numbers]:
         """One for each face, or one for a frame without any."""
         return (self.row(frame, face) for face in frame.faces or [None])
 
@@ -51,7 +51,7 @@ def facefit_layout(study: Study) -> Layout:
     columns |= _per_point(study.points, 2, "visibility")
     columns |= {"right_eye_openness": 3, "left_eye_openness": 3, "mouth_openness": 3, "blink": 0}
 
-    def row(frame: Frame, face: Face | None) -> Row:
+    def row(frame: Frame, face: Face | None) -> Numbers:
         if face is None:
             return [frame.index, frame.time] + [math.nan] * (len(columns) - 2)
         pose = face.pose
@@ -69,7 +69,7 @@ def openface_layout(study: Study) -> Layout:
     columns |= {f"pose_T{axis}": 1 for axis in "xyz"} | {f"pose_R{axis}": 4 for axis in "xyz"}
     columns |= _per_point(study.points, 2, "x", "y", "X", "Y", "Z")
 
-    def row(frame: Frame, face: Face | None) -> Row:
+    def row(frame: Frame, face: Face | None) -> Numbers:
         if face is None:
             return [frame.index + 1, 0, frame.time] + [0] * (len(columns) - 3)
         start = [frame.index + 1, face.id, frame.time, face.confidence, face.confidence >= GOOD_FIT]
