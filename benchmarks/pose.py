@@ -9,18 +9,18 @@ import facefit
 from facefit.evaluation.metrics import angle_errors
 from facefit.geometry.rotations import angles_from_rotation
 from facefit.io.labels import ANGLES
-from facefit.io.text import read_rows
+from facefit.io.tables.formats import read_rows
 from facefit.io.video import read_video
 
 
 def aflw2000(model):
     """The (faces, 3) angles found, and the true ones."""
     analyzer, found, truth = facefit.Analyzer(model, threads=1), [], []
-    for _, row in read_rows(DATA / "aflw2000/poses.csv", ANGLES):
-        box = [float(row[side]) for side in ("x0", "y0", "x1", "y1")]
-        pose = analyzer(DATA / "aflw2000" / row["image"], [box])[0].pose
+    for row in read_rows(DATA / "aflw2000/poses.csv", ANGLES):
+        box = row.numbers(("x0", "y0", "x1", "y1"))
+        pose = analyzer(DATA / "aflw2000" / row.text("image"), [box])[0].pose
         found.append([pose.pitch, pose.yaw, pose.roll])
-        truth.append([float(row[name]) for name in ANGLES])
+        truth.append(row.numbers(ANGLES))
     return np.array(found), np.array(truth)
 
 
@@ -34,9 +34,7 @@ def bu(model, tracked, with_camera=False):
     for image, time in frames:
         faces = tracker.update(image, time) if tracked else analyzer(image)
         rotations.append(faces[0].pose.rotation if faces else rotations[-1])
-    truth = np.array(
-        [[float(row[name]) for name in ANGLES] for _, row in read_rows(DATA / "videos/bu_ssm9.csv", ANGLES)]
-    )
+    truth = np.array([row.numbers(ANGLES) for row in read_rows(DATA / "videos/bu_ssm9.csv", ANGLES)])
     found = np.array([angles_from_rotation(rotations[0].T @ rotation) for rotation in rotations])
     count = min(len(found), len(truth))
     return angle_errors(found[:count], truth[:count]).mean(0)

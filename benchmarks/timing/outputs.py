@@ -9,10 +9,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 from common import cpu_ms, print_markdown
-from facefit.jobs.inputs import find_media
 from timing import inputs
 
 from facefit import drawing
+from facefit.io.media import find_media
 from facefit.jobs import pictures, tasks
 from facefit.jobs.analysis import Settings, analyse, analyzer_for
 from facefit.jobs.job import Job
@@ -49,7 +49,7 @@ def shares(source):
 
     def analyse_all(_):
         known.update(
-            {each.path: list(analyse(each, analyzer_for(settings), settings)) for each in find_media([source])}
+            {each.path: list(analyse(each, analyzer_for(settings), settings)) for each in find_media([source]).media}
         )
 
     analysis = cpu_ms(analyse_all, range(3)).min()

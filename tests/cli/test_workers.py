@@ -67,8 +67,8 @@ def test_a_lost_scheduler_gets_one_line(many):
     with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
         process = start_and_wait_for_some_parts("--cluster", cluster.scheduler_address)
         cluster.sync(cluster.scheduler.close)
-        (line,) = process.communicate(timeout=120)[1].decode().splitlines()
-    assert process.returncode == 1 and "Dask cluster was lost" in line
+        line = process.communicate(timeout=120)[1].decode()
+    assert process.returncode == 1 and "Dask cluster was lost" in line and line.count("\n") == 1, line
 
 
 def test_a_cluster_without_facefit_gets_one_line(facefit_command, monkeypatch):

@@ -222,3 +222,11 @@ def test_a_rare_colour_matrix_costs_no_rows(facefit_command, still, tmp_path, ma
 
 def test_a_start_past_the_end_is_an_error(still, tmp_path):
     assert "before the start at 5 s" in read_all(write_clip(tmp_path / "short.mp4", [still] * 3), start=5)[1]
+
+
+def test_joined_segments_may_number_their_video_differently(tmp_path):
+    parts = [
+        write_clip(tmp_path / f"{pid}.ts", counting(9), options={"mpegts_start_pid": pid}) for pid in ("256", "512")
+    ]
+    (tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    assert numbers_of(read_video(tmp_path / "joined.ts")) == [*range(9)] * 2

@@ -27,6 +27,7 @@ from facefit.io.timeline import Timeline
 _CONTAINERS = """mov matroska avi mpeg mpegts mpegvideo asf flv ogg mxf dv gif yuv4mpegpipe nut rm ivf
     h264 hevc m4v mjpeg jpeg_pipe""".split()
 _OPTIONS = {"protocol_whitelist": "file", "format_whitelist": ",".join(_CONTAINERS)}
+_TRANSPORT_SUFFIXES = (".ts", ".mts", ".m2t", ".m2ts", ".tod")
 _PLANAR_8_BIT = {f"{name}{chroma}p" for name in ("yuv", "yuvj") for chroma in (410, 411, 420, 422, 440, 444)} | {"nv12"}
 # Before version 19, PyAV fails on a tag that is not UTF-8 unless told otherwise.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
@@ -100,8 +101,10 @@ def _to_full_range(stored: Bytes, width: int) -> Bytes:
 
 @contextmanager
 def open_video(path: Path) -> Iterator[Any]:
+    # Joined transport streams may number their video differently, and it is still one video.
+    options = _OPTIONS | ({"merge_pmt_versions": "1"} if path.suffix.lower() in _TRANSPORT_SUFFIXES else {})
     try:
-        with av.open(f"file:{path.absolute()}", container_options=_OPTIONS, **_LENIENT_TAGS) as container:
+        with av.open(f"file:{path.absolute()}", container_options=options, **_LENIENT_TAGS) as container:
             yield container
     except av.FFmpegError as error:
         is_plain = isinstance(error, OSError | MemoryError)

@@ -75,7 +75,7 @@ def _serve(lifeline: Any) -> None:
 @contextmanager
 def _cluster(address: str) -> Iterator[Any]:
     distributed = require("distributed", "cluster")
-    with _quiet("distributed", "tornado"):
+    with _quiet("distributed", "distributed.client", "tornado"):
         try:
             client = distributed.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:

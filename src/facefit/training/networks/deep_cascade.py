@@ -216,6 +216,8 @@ def train_deep_cascade(
             cascade, twin.examples, [*faces.training, *taught], decoys[held_out:], recipe.seed, progress
         )
         cascade = replace(cascade, faceness=faceness)
+    elif base is not None:  # Fine-tuning moves the hidden layers little, so the parent's classifier still holds.
+        cascade = replace(cascade, faceness=base.faceness)
     return replace(cascade, judge=calibrate(cascade.read, faces, recipe.seed, progress, decoys[:held_out]))
 
 
