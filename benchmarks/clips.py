@@ -6,15 +6,14 @@ import numpy as np
 from common import DATA
 from scipy import ndimage
 
-from facefit.geometry import morphable
-from facefit.geometry.placement import Placement
+from facefit.datasets.dataset import is_validation, read_dataset
+from facefit.geometry.similarity import Similarity
 from facefit.imaging.pyramid import sample, warp
-from facefit.io.datasets import is_validation, read_dataset
 from facefit.io.images import read_pyramid
-from facefit.loading import bundled_head
+from facefit.models.loading import bundled_head
+from facefit.morphable.model import PITCH, YAW, rotation_of, transformed
 from facefit.synthesis.profiling import MeshedPhoto
-from facefit.synthesis.subjects import Subject
-from facefit.training.faces import face_model_for, fitted
+from facefit.synthesis.subjects import Subject, face_model_for, fitted
 
 WIDTH, HEIGHT, RATE, FRAMES, EYES = 640, 480, 30, 75, 70
 KINDS = ("still", "moving", "turning", "blurred", "occluded", "crossing", "vanishing", "cut")
@@ -41,7 +40,7 @@ def people(validation, count, seed=0):
     chosen = []
     for index in np.random.default_rng(seed).permutation(len(faces)):
         subject = fitted(Subject.load(faces[index], faces[index].points, training.scheme), model)
-        if subject.parameters is not None and abs(subject.parameters[morphable.TURN]) < 0.35:
+        if subject.parameters is not None and abs(subject.parameters[YAW]) < 0.35:
             chosen.append(subject)
         if len(chosen) == count:
             break
@@ -59,20 +58,20 @@ def backgrounds():
 class _Actor:
     def __init__(self, subject):
         self.subject, self.meshed = subject, MeshedPhoto(bundled_head(), subject.points, subject.parameters)
-        self.centre = Placement.around(subject.points, 0).centre
+        self.centre = Similarity.around(subject.points, 0).centre
         self.step = abs(subject.points[45] - subject.points[36]) / EYES
 
-    def paint(self, canvas, position, roll=0.0, nod=0.0, turn=0.0):
+    def paint(self, canvas, position, roll=0.0, pitch=0.0, yaw=0.0):
         """Returns the points and the rotation."""
-        own_nod, own_turn = self.subject.parameters[[morphable.NOD, morphable.TURN]]
-        turned = self.meshed.turned(own_nod + nod, own_turn + np.copysign(turn, own_turn))
+        own_pitch, own_yaw = self.subject.parameters[[PITCH, YAW]]
+        turned = self.meshed.turned(own_pitch + pitch, own_yaw + np.copysign(yaw, own_yaw))
         left, top = int(position.real) - _SIDE // 2, int(position.imag) - _SIDE // 2
         axis = self.step * np.exp(-1j * roll)
-        piece = Placement(self.centre + axis * (complex(left, top) - position), axis)
+        piece = Similarity(self.centre + axis * (complex(left, top) - position), axis)
         face = sample(self.subject.image, turned.sources(piece, _SIDE, _SIDE), self.step)
         region = canvas[top : top + _SIDE, left : left + _SIDE]
         region += _MASK * (face - region)
-        rotation = morphable.rotation_of(morphable.placed(turned.parameters, piece.inverse()))
+        rotation = rotation_of(transformed(turned.parameters, piece.inverse()))
         return piece.to_face(turned.points) + complex(left, top), rotation
 
 
@@ -90,8 +89,8 @@ def clip(kind, first, second, background, seed):
             if kind == "blurred":
                 canvas = ndimage.uniform_filter1d(canvas, 1 + 2 * round(abs(7 * np.cos(frame / 10))), axis=1)
         elif kind == "turning":
-            turn, nod = 0.85 * np.sin(2 * np.pi * phase) ** 2, 0.25 * np.sin(frame / 7)
-            shown[0] = actors[0].paint(canvas, sway, nod=nod, turn=turn)
+            yaw, pitch = 0.85 * np.sin(2 * np.pi * phase) ** 2, 0.25 * np.sin(frame / 7)
+            shown[0] = actors[0].paint(canvas, sway, pitch=pitch, yaw=yaw)
         elif kind == "occluded":
             shown[0] = actors[0].paint(canvas, sway)
             left = int(130 + 320 * phase)
@@ -102,7 +101,7 @@ def clip(kind, first, second, background, seed):
             if abs(760 * phase - 380) < 140:
                 del shown[0]
         elif kind == "vanishing" and not 20 <= frame < 50:
-            shown[0] = actors[0].paint(canvas, sway + 60 * (frame >= 50), turn=0.3 * (frame >= 50))
+            shown[0] = actors[0].paint(canvas, sway + 60 * (frame >= 50), yaw=0.3 * (frame >= 50))
         elif kind == "cut":
             shown[int(phase > 0.5)] = actors[int(phase > 0.5)].paint(canvas, sway)
         canvas += 3 * rng.standard_normal(canvas.shape, np.float32)

@@ -4,14 +4,17 @@ A find counts when it is centred inside a label and is half to twice as wide.
 """
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 from common import DATA, print_markdown
 
 import facefit
-from facefit import finding
-from facefit.io.datasets import is_validation, read_empty_scenes, read_scenes
+from facefit.datasets.dataset import is_validation
+from facefit.datasets.scenes import read_empty_scenes, read_scenes
+from facefit.detection.detector import Thresholds
 from facefit.io.images import read_pyramid
+from facefit.models.loading import bundled_detector
 
 
 def tally(analyzer, scenes, images, least_width):
@@ -36,14 +39,21 @@ def main():
     if arguments.validation:
         scenes = read_scenes(DATA / "scenes/train.csv") + read_empty_scenes(DATA / "scenes/no-face")
         scenes = [scene for scene in scenes if is_validation(scene.image)]
-        settings = [(weight, logit) for weight in (0, 0.5, 1) for logit in (-0.5, 0, 0.5, 1, 1.5, 2)]
+        settings = [
+            Thresholds(fit_weight=weight, accepted=logit)
+            for weight in (0, 0.5, 1)
+            for logit in (-0.5, 0, 0.5, 1, 1.5, 2)
+        ]
     else:
-        scenes, settings = read_scenes(DATA / "scenes/test.csv"), [(finding.FIT_WEIGHT, finding.ACCEPTED_LOGIT)]
+        scenes, settings = read_scenes(DATA / "scenes/test.csv"), [bundled_detector().thresholds]
     images, rows = [read_pyramid(scene.image).luma for scene in scenes], []
     for model in arguments.models:
-        for finding.FIT_WEIGHT, finding.ACCEPTED_LOGIT in settings:
-            figures = tally(facefit.Analyzer(model, threads=1), scenes, images, 24 * arguments.validation)
-            rows.append([model, finding.FIT_WEIGHT, finding.ACCEPTED_LOGIT, *figures])
+        for thresholds in settings:
+            detector = replace(bundled_detector(), thresholds=thresholds)
+            figures = tally(
+                facefit.Analyzer(model, threads=1, detector=detector), scenes, images, 24 * arguments.validation
+            )
+            rows.append([model, thresholds.fit_weight, thresholds.accepted, *figures])
     print_markdown(["Model", "Fit's weight", "Least logit", "Found", "Unlabelled finds a photo"], rows)
 
 

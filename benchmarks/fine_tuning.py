@@ -7,10 +7,9 @@ from pathlib import Path
 
 from common import DATA, print_markdown
 
-from facefit.evaluation.answers import Boxes
-from facefit.evaluation.scores import score
-from facefit.io.datasets import read_dataset
-from facefit.loading import save_aligner
+import facefit
+from facefit.datasets.dataset import read_dataset
+from facefit.models.loading import save_aligner
 from facefit.training.runs import Training
 
 RUNS = {
@@ -21,11 +20,15 @@ RUNS = {
 
 
 def rows(path):
-    training, test = (read_dataset(DATA / "wflw", training=each) for each in (True, False))
+    training = read_dataset(DATA / "wflw", training=True)
     for name, run in RUNS.items():
         begun = time.time()
         save_aligner(path, run.run(replace(training, faces=training.faces[:1800:6])), {})
-        yield name, (time.time() - begun) / 60, score(str(path), test, Boxes.TIGHT).main_errors.mean()
+        yield (
+            name,
+            (time.time() - begun) / 60,
+            facefit.evaluate(DATA / "wflw", path, boxes="tight")[path.name].error.value,
+        )
 
 
 if __name__ == "__main__":

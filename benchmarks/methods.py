@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 from common import DATA, cpu_name, facefit_command, print_markdown
 
-from facefit.evaluation.answers import Boxes, run_model
+from facefit.datasets.dataset import read_dataset
+from facefit.evaluation.figures import evaluations
 from facefit.evaluation.metrics import known_mean, mean_of
+from facefit.evaluation.predicting import Boxes, run_model
 from facefit.evaluation.scores import compare
 from facefit.evaluation.summaries import summaries
-from facefit.io.datasets import read_dataset
 
 RUNS = {name: name for name in ("lbf", "ert", "aam", "clm", "asm", "sdm", "cr-3dmp")} | {
     f"aam-{form}-{fitting}": f"aam --form {form} --fitting {fitting}"
@@ -43,17 +44,17 @@ def report(work):
         )
 
     is_common, rows, on_300w = np.array([face.split == "common" for face in w300.faces]), [], scores_on(w300, models)
-    overview = [row for row in next(summaries(on_300w, w300)).rows if row["split"] == "all"]
+    overview = [row for row in next(summaries(evaluations(on_300w, w300))).rows if row["split"] == "all"]
     for name, scores, row, pose in zip(models, on_300w, overview, scores_on(aflw, models), strict=True):
-        errors, record = scores.errors["pupils"], work / f"{name}.json"
+        errors, record = scores.errors["inter-pupil"], work / f"{name}.json"
         full, minutes = mean_of(errors), json.loads(record.read_text())["cpu_seconds"] / 60 if record.exists() else "-"
         parts = known_mean(errors[is_common]), known_mean(errors[~is_common])
-        figures = *map(float, parts), f"{full.value:.2f} ±{full.high - full.value:.2f}", row["area"], row["failed"]
+        figures = *map(float, parts), f"{full.value:.2f} ±{full.high - full.value:.2f}", row["AUC"], row["failed"]
         rows.append([name, *figures, float(known_mean(pose.main_errors)), row["ms"], row["MB"], minutes])
     print(cpu_name())
-    print_markdown(["", "Common", "Challenging", "Full", "Area", "Failed", "Pose", "ms", "MB", "Minutes"], rows)
+    print_markdown(["", "Common", "Challenging", "Full", "AUC", "Failed", "Pose", "ms", "MB", "Minutes"], rows)
     on_wflw = scores_on(wflw, [name for name in models if not name.startswith("aam-")])
-    for title, table in list(summaries(on_wflw, wflw))[-2:]:
+    for title, table in list(summaries(evaluations(on_wflw, wflw)))[-2:]:
         print(f"WFLW. {title}")
         print_markdown(list(table[0]), (row.values() for row in table))
 

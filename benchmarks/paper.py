@@ -13,13 +13,14 @@ import pose
 from common import DATA, EXAMPLE, print_markdown
 from matplotlib.figure import Figure
 
-from facefit.evaluation.metrics import angle_errors, error_by_pupils, rotation_gap
-from facefit.geometry.fitting import fit_parameters
-from facefit.geometry.morphable import rotation_of
-from facefit.geometry.placement import Placement
-from facefit.io.datasets import read_dataset
+from facefit.datasets.dataset import read_dataset
+from facefit.evaluation.metrics import angle_errors, geodesic_error, inter_pupil_nme
+from facefit.geometry.similarity import Similarity
+from facefit.imaging.picture import Picture
 from facefit.io.images import read_pyramid
-from facefit.loading import bundled_detector, load_aligner, save_aligner
+from facefit.models.loading import bundled_detector, load_aligner, save_aligner
+from facefit.morphable.fitting import fit_parameters
+from facefit.morphable.model import rotation_of
 from facefit.training.runs import Training
 
 METHODS = {
@@ -44,14 +45,14 @@ def trained(folder, method, name, dataset):
 
 
 def errors(model, faces):
-    fits = [model.fit_box(read_pyramid(face.image), Placement.of_box(face.box)) for face in faces]
-    return error_by_pupils(np.array([fit.points for fit in fits]), np.array([face.points for face in faces]))
+    fits = [model.fit_box(read_pyramid(face.image), Similarity.of_box(face.box)) for face in faces]
+    return inter_pupil_nme(np.array([fit.points for fit in fits]), np.array([face.points for face in faces]))
 
 
 def draw_coupling(model, path):
     """Figure 6: the first stage's answers before its coupling step, and after."""
     image = read_pyramid(EXAMPLE)
-    box = bundled_detector()(image, 24)[0].placement
+    box = bundled_detector().detect(Picture.of_gray(image), 24)[0].box
     start, stage = model.start(image, box), model.stages[0]
     apart = replace(model, stages=(replace(stage, parameter_rate=0.0, point_rate=0.0),)).run(image, start)
     figure = Figure(figsize=(8, 4.2), layout="constrained")
@@ -77,12 +78,12 @@ def draw_stages(models, faces, path):
         face_model, rows = model.shape.face_model, []
         for face in faces:
             truth = rotation_of(fit_parameters(face_model, face.points))
-            for step in model.trace(read_pyramid(face.image), Placement.of_box(face.box)):
+            for step in model.trace(read_pyramid(face.image), Similarity.of_box(face.box)):
                 parameters = step.parameters if len(step.parameters) else fit_parameters(face_model, step.points)
-                rows.append([error_by_pupils(step.points, face.points), rotation_gap(rotation_of(parameters), truth)])
+                rows.append([inter_pupil_nme(step.points, face.points), geodesic_error(rotation_of(parameters), truth)])
         for axes, values in zip(panels, np.reshape(rows, (len(faces), -1, 2)).mean(0).T, strict=True):
             axes.plot(values, marker="o", markersize=3, label=name)
-    for axes, label in zip(panels, ("Error, % of pupil distance", "Rotation error, degrees"), strict=True):
+    for axes, label in zip(panels, ("Inter-pupil NME, %", "Rotation error, degrees"), strict=True):
         axes.set(xlabel="Stage", ylabel=label, ylim=(0, None))
         axes.grid(alpha=0.3)
     panels[0].legend()

@@ -10,7 +10,7 @@ from PIL import Image
 import facefit
 from facefit.geometry.rotations import rotation_from_angles
 from facefit.geometry.schemes import IBUG_68
-from facefit.loading import bundled_head
+from facefit.models.loading import bundled_head
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 

@@ -6,9 +6,9 @@ import numpy as np
 from common import DATA, print_markdown
 
 import facefit
+from facefit.datasets.labels import ANGLES
 from facefit.evaluation.metrics import angle_errors
 from facefit.geometry.rotations import angles_from_rotation
-from facefit.io.labels import ANGLES
 from facefit.io.tables.formats import read_rows
 from facefit.io.video import read_video
 

@@ -18,16 +18,16 @@ def main():
     arguments = parser.parse_args()
     os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}  # Before NumPy loads.
     from common import cpu_name
-    from timing import floors, peers, targets
+    from timing import floors, peers
 
-    targets.MORE_MODELS += [path.absolute() for path in arguments.also]
+    also = [path.absolute() for path in arguments.also]
     dlib, mediapipe = peers.Dlib(), peers.MediaPipe(arguments.mediapipe_python.absolute())
     print(f"{cpu_name()}; {floors.rate() / 1e6:.0f} multiply-adds a nanosecond\n")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name in arguments.only:
             part = importlib.import_module(f"timing.{name}")
             print(part.__doc__.splitlines()[0], end="\n\n")
-            part.report(dlib, mediapipe)
+            part.report(dlib, mediapipe, *(also if name == "targets" else ()))
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ import numpy as np
 from common import print_markdown
 
 import facefit
-from facefit.evaluation.metrics import error_by_outer_eyes, rotation_gap
-from facefit.geometry.placement import as_points, bounds
+from facefit.evaluation.metrics import geodesic_error, inter_ocular_nme
+from facefit.geometry.similarity import as_points, bounds
 
 SETTINGS = {
     "landmarks (default)": {},
@@ -46,7 +46,7 @@ def follow(analyzer, options, shots, kind, figures):
                 figures["lost"].append(100 * is_lost)
             if is_lost:
                 continue
-            figures[kind].append(error_by_outer_eyes(as_points(face.landmarks), truth))
+            figures[kind].append(inter_ocular_nme(as_points(face.landmarks), truth))
             if tracker:
                 figures["changed"].append(ids.get(person, face.id) != face.id)
                 figures["passed"].append(owners.get(face.id, person) != person)
@@ -58,7 +58,7 @@ def follow(analyzer, options, shots, kind, figures):
     if kind == "turning" and seen:
         offsets = [truth.T @ face.pose.rotation for face, truth in seen]
         left, _, right = np.linalg.svd(sum(offsets))
-        figures["wobble"].append(np.mean([rotation_gap(offset, left @ right) for offset in offsets]))
+        figures["wobble"].append(np.mean([geodesic_error(offset, left @ right) for offset in offsets]))
         figures["range"].append(100 * np.std(np.log([face.pose.translation[2] for face, _ in seen])))
 
 

@@ -12,31 +12,31 @@ from dataclasses import replace
 import numpy as np
 from common import DATA, print_markdown
 
-from facefit.evaluation.metrics import error_by_box, error_by_outer_eyes, rotation_gap
-from facefit.geometry.morphable import rotation_of
-from facefit.geometry.placement import Placement
-from facefit.io.datasets import read_dataset
-from facefit.synthesis.pictures import Hardship
+from facefit.datasets.dataset import read_dataset
+from facefit.evaluation.metrics import box_nme, geodesic_error, inter_ocular_nme
+from facefit.geometry.similarity import Similarity
+from facefit.morphable.model import rotation_of
 from facefit.synthesis.subjects import PoseRange
+from facefit.synthesis.views import Augmentation
 from facefit.training import linear_cascade
 from facefit.training.bundled import training_of
+from facefit.training.distillation import with_teacher
 from facefit.training.examples import Examples
 from facefit.training.faces import TrainingFaces
 from facefit.training.runs import Training
-from facefit.training.teacher import with_teacher
 
 
 def measure(model, faces, others):
-    rng, turner = np.random.default_rng(0), Examples(faces, 1.0, PoseRange(), Hardship(0, 0))
-    plain = [error_by_outer_eyes(model.fit_box(each.image, each.box).points, each.points) for each in faces.validation]
+    rng, turner = np.random.default_rng(0), Examples(faces, 1.0, PoseRange(), Augmentation(0, 0))
+    plain = [inter_ocular_nme(model.fit_box(each.image, each.box).points, each.points) for each in faces.validation]
     turned = []
     for example in (turner.of(subject, rng) for subject in faces.validation * 3):
-        fit = model.fit_box(example.image, Placement.around(example.points, 0))
-        gap = rotation_gap(rotation_of(fit.parameters), rotation_of(example.parameters))
-        turned.append((error_by_box(fit.points, example.points), gap))
+        fit = model.fit_box(example.image, Similarity.around(example.points, 0))
+        gap = geodesic_error(rotation_of(fit.parameters), rotation_of(example.parameters))
+        turned.append((box_nme(fit.points, example.points), gap))
     truths = [(each.image, each.scheme.as_ibug(each.points)) for each in others.validation]
     wild = [
-        error_by_outer_eyes(model.fit_box(image, Placement.around(truth, 0)).points, truth) for image, truth in truths
+        inter_ocular_nme(model.fit_box(image, Similarity.around(truth, 0)).points, truth) for image, truth in truths
     ]
     return np.mean(plain), np.mean(wild), *np.mean(turned, axis=0)
 
@@ -50,11 +50,17 @@ def ablations(faces):
     from facefit.training.networks.deep_cascade import train_deep_cascade
     from facefit.training.networks.deep_recipe import DeepRecipe
 
-    (softened, taught), recipe = with_teacher(faces, training_of("default", DATA)), DeepRecipe(steps=1200)
-    yield "whole", train_deep_cascade(softened, taught, None, recipe)
-    yield "no coupling", train_deep_cascade(softened, taught, None, replace(recipe, coupling=(0.0, 0.0)))
-    yield "no synthesis", train_deep_cascade(softened, taught, None, replace(recipe, synthesized_share=0))
-    yield "no teacher", train_deep_cascade(faces, [], None, recipe)
+    (softened, pseudo_labelled), recipe = with_teacher(faces, training_of("default", DATA)), DeepRecipe(steps=1200)
+    yield "whole", train_deep_cascade(softened, pseudo_labelled, None, recipe, Training())
+    yield (
+        "no coupling",
+        train_deep_cascade(softened, pseudo_labelled, None, replace(recipe, coupling=(0.0, 0.0)), Training()),
+    )
+    yield (
+        "no synthesis",
+        train_deep_cascade(softened, pseudo_labelled, None, replace(recipe, synthesized_share=0), Training()),
+    )
+    yield "no teacher", train_deep_cascade(faces, [], None, recipe, Training())
 
 
 def main():

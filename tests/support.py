@@ -8,11 +8,11 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw
 
-from facefit.geometry import morphable
-from facefit.geometry.placement import as_points, as_xy
+from facefit.datasets.formats.pts import pts_text
 from facefit.geometry.schemes import IBUG_68
-from facefit.io.labels import pts_text
-from facefit.loading import bundled_head
+from facefit.geometry.similarity import as_points, as_xy
+from facefit.models.loading import bundled_head
+from facefit.morphable.model import SCALE_X, SCALE_Y
 
 ROOT = Path(__file__).parent.parent
 ASTRONAUT = ROOT / "examples" / "astronaut.jpg"
@@ -37,7 +37,7 @@ def rows_of(path):
 def random_parameters(rng, turn=0.6, deformation=0.7):
     rigid = [0, 0, rng.uniform(-0.3, 0.3), rng.uniform(-turn, turn), rng.uniform(-0.3, 0.3), *rng.uniform(90, 110, 2)]
     parameters = np.append(rigid, rng.normal(0, deformation, len(MODEL.basis)))
-    parameters[[morphable.SCALE_X, morphable.SCALE_Y]] = rng.uniform(-0.5, -0.3)
+    parameters[[SCALE_X, SCALE_Y]] = rng.uniform(-0.5, -0.3)
     return parameters
 
 

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from graphlib import TopologicalSorter
 
 from support import ROOT
@@ -52,6 +54,22 @@ def test_no_modules_import_each_other():
 
 def test_only_the_network_trainers_import_pytorch():
     users = {module for module, others in IMPORTS.items() if any(each.split(".")[0] == "torch" for each in others)}
-    assert users and all(
-        module.startswith(("facefit.training.networks.", "facefit.training.teacher_network.")) for module in users
-    )
+    assert users and all(module.startswith("facefit.training.networks.") for module in users)
+
+
+def test_the_runtime_knows_nothing_of_faces():
+    used = {other for module, others in IMPORTS.items() if module.startswith("facefit.runtime") for other in others}
+    assert all(other.startswith(("facefit.runtime", "facefit.errors")) for other in used & set(MODULES))
+
+
+def test_importing_leaves_the_host_process_alone():
+    program = """if True:
+        import os, tracemalloc, av, numba, PIL.Image
+        hooks, register = [], os.register_at_fork
+        os.register_at_fork = lambda **given: hooks.extend(each.__module__ for each in given.values())
+        tracemalloc.start()
+        import facefit, facefit.io.video
+        kept, peak = tracemalloc.get_traced_memory()
+        print(peak - kept < 10_000_000, [each for each in hooks if each == "gc" or "facefit" in str(each)])
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "True []\n"

@@ -39,7 +39,7 @@ def module_of(path):
 def run_python(code, names, monkeypatch):
     if new_file := re.match(r"# (src/\S+)\n", code):
         package = importlib.import_module(module_of(Path(new_file[1]).parent))
-        Path(new_file[1]).parent.mkdir(parents=True)
+        Path(new_file[1]).parent.mkdir(parents=True, exist_ok=True)
         Path(new_file[1]).write_text(code)
         monkeypatch.setattr(package, "__path__", [*package.__path__, str(Path(new_file[1]).parent.absolute())])
     elif new_line := re.match(r"# in (\w+), in (src/\S+)\n", code):
@@ -54,6 +54,8 @@ def run_command(words, facefit_command):
     if words[0] == "facefit":
         code, _, err = facefit_command(*words[1:], *(["--effort", 0.02] if words[1] == "train" else []))
         assert code == 0, err
+    elif words[0] == "mkdocs":  # CI builds the site.
+        assert (ROOT / "mkdocs.yml").exists()
     elif words[0] == "pip":  # An installed copy has a test of its own; here the project and its extras must exist.
         extras = re.fullmatch(r"install (?:-e )?\.(?:\[(\w+)\])?", " ".join(words[1:]))[1]
         assert not extras or f"\n{extras} = [" in (ROOT / "pyproject.toml").read_text()

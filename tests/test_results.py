@@ -8,8 +8,8 @@ from PIL import Image
 from support import gap
 
 import facefit
-from facefit.geometry.placement import as_points
-from facefit.imaging.painting import paint_strokes
+from facefit.geometry.similarity import as_points
+from facefit.visualization.painting import paint_strokes
 
 
 def test_drawing_leaves_its_input_alone_and_agrees_with_the_pose(analyzer, photo):

@@ -7,8 +7,8 @@ from PIL import Image
 from timing import floors, inputs
 from timing.targets import MODELS
 
-from facefit.io.datasets import read_dataset
-from facefit.loading import load_aligner
+from facefit.datasets.dataset import read_dataset
+from facefit.models.loading import load_aligner
 
 _ONE_KERNEL = "import numba, PIL.Image\nnumba.njit(cache=True)(lambda: 0)()"
 

@@ -7,12 +7,14 @@ import numpy as np
 from common import cpu_ms
 from PIL import Image
 
-from facefit.alignment import deep_cascade, heatmap
-from facefit.alignment.linear_cascade import LinearCascade
-from facefit.detection import detector
+from facefit.alignment import heatmap
+from facefit.alignment.coupled.deep import STAGES_FROM_A_SHAPE
+from facefit.alignment.coupled.linear import LinearCascade
+from facefit.detection.detector import SWEEP_SECONDS
+from facefit.detection.proposals import search_areas
+from facefit.detection.refinement import REFINER_SIDE
 from facefit.imaging.pyramid import Pyramid
-from facefit.loading import bundled_detector, load_aligner
-from facefit.tracking.search import SWEEP_SECONDS
+from facefit.models.loading import bundled_detector, load_aligner
 
 
 @cache
@@ -25,7 +27,7 @@ def rate():
 def _of_network(network, rows, columns):
     sizes, total = [(rows, columns)], 0
     for layer, weight in zip(network.layers, network.weights, strict=True):
-        sizes.append([(side + 2 * layer.border - layer.size) // layer.stride + 1 for side in sizes[layer.source]])
+        sizes.append([(side + 2 * layer.padding - layer.size) // layer.stride + 1 for side in sizes[layer.source]])
         total += np.prod(sizes[-1]) * weight.size
     return total
 
@@ -39,22 +41,22 @@ def fitting(name, tracked=False):
         return (2 - tracked) * _of_network(model.network, heatmap.VIEW, heatmap.VIEW) / rate()
     return (
         sum(
-            len(stage.sites.landmarks) * _of_network(stage.network, stage.sites.side, stage.sites.side)
-            + sum(layer.weights.size for layer in (stage.projection, stage.local, *stage.regressors))
-            for stage in model.stages[-deep_cascade.STAGES_FROM_A_SHAPE if tracked else 0 :]
+            len(stage.patches.landmarks) * _of_network(stage.network, stage.patches.side, stage.patches.side)
+            + sum(layer.weights.size for layer in (stage.projection, stage.local_head, *stage.regressors))
+            for stage in model.stages[-STAGES_FROM_A_SHAPE if tracked else 0 :]
         )
         / rate()
     )
 
 
 def _proposing(height, width):
-    areas = detector.search_areas(Pyramid(None, height, width), max(24, min(height, width) / 30))
+    areas = search_areas(Pyramid(None, height, width), max(24, min(height, width) / 30))
     return sum(_of_network(bundled_detector().proposer, area.rows, area.columns) for area in areas) / rate()
 
 
 def photo(height, width, faces, model="default"):
     """As if every proposal were a face."""
-    looks = 2 * _of_network(bundled_detector().refiner, detector.VIEW, detector.VIEW) / rate()
+    looks = 2 * _of_network(bundled_detector().refiner, REFINER_SIDE, REFINER_SIDE) / rate()
     return _proposing(height, width) + faces * (looks + fitting(model))
 
 

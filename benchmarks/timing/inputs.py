@@ -11,7 +11,7 @@ import numpy as np
 from common import DATA
 from PIL import Image, ImageOps
 
-from facefit.io.datasets import read_dataset
+from facefit.datasets.dataset import read_dataset
 from facefit.io.video import read_video
 
 VGA, FULL_HD = (640, 480), (1920, 1080)

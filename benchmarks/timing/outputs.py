@@ -11,11 +11,10 @@ from unittest.mock import patch
 from common import cpu_ms, print_markdown
 from timing import inputs
 
-from facefit import drawing
+import facefit
 from facefit.io.media import find_media
-from facefit.jobs import pictures, tasks
-from facefit.jobs.analysis import Settings, analyse, analyzer_for
-from facefit.jobs.job import Job
+from facefit.studies import pictures, tasks
+from facefit.studies.analysis import Settings, analyse, analyzer_for
 
 TABLES = {
     "CSV": ("out.csv", "facefit"),
@@ -26,12 +25,12 @@ TABLES = {
 
 
 def job_ms(source, table="out.csv", layout="facefit", draw=None, rounds=3):
-    job = Job([source], Settings(layout=layout), draw, workers=1, overwrite=True)
-    return cpu_ms(lambda _: job.save(Path(table), lambda *_: None), range(rounds)).min()
+    options = {"format": layout, "draw": draw, "workers": 1, "overwrite": True}
+    return cpu_ms(lambda _: facefit.run(source, table, **options), range(rounds)).min()
 
 
 def drawing_ms(source):
-    spent, draw_on = [], drawing.draw_on
+    spent, draw_on = [], pictures.draw_on
 
     def timed(*arguments, **options):
         begun = time.thread_time()
@@ -39,7 +38,7 @@ def drawing_ms(source):
         spent.append(time.thread_time() - begun)
         return canvas
 
-    with patch.object(drawing, "draw_on", timed), patch.object(pictures, "draw_on", timed):
+    with patch.object(pictures, "draw_on", timed):
         job_ms(source, draw=Path("drawn"), rounds=1)
     return 1000 * sum(spent)
 
@@ -53,7 +52,7 @@ def shares(source):
         )
 
     analysis = cpu_ms(analyse_all, range(3)).min()
-    with patch.object(tasks, "analyse", lambda media, *_: known[media.path]):
+    with patch.object(tasks, "analyse", lambda media, *_, **__: known[media.path]):
         costs = [*(job_ms(source, *table) for table in TABLES.values()), drawing_ms(source)]
     return [analysis / 1000, *(f"{cost / (analysis + cost):.0%}" for cost in costs)]
 

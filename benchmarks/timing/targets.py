@@ -13,7 +13,6 @@ from timing import inputs
 import facefit
 
 ROUNDS, MODELS = 7, ("default", "ccr", "accurate")
-MORE_MODELS = []
 
 
 def tracking(model, frames):
@@ -22,7 +21,7 @@ def tracking(model, frames):
     return cpu_ms(lambda frame: tracker.update(frame, next(clock) / 30), frames)[1:]
 
 
-def report(dlib, mediapipe):
+def report(dlib, mediapipe, *more_models):
     photos, still = inputs.news_photos(), inputs.talking(300, inputs.VGA)
     boxed = [(photo, box) for photo in photos for box in dlib.detect(photo)]
     listed = [(photo, [[box.left(), box.top(), box.right(), box.bottom()]]) for photo, box in boxed]
@@ -34,7 +33,7 @@ def report(dlib, mediapipe):
             times["peer", name].append(milliseconds)
         times["peer", "face"].append(cpu_ms(lambda pair: dlib.predict(*pair), boxed * 3).mean())
         times["peer", "photo"].append(cpu_ms(dlib, photos).mean())
-        for model in (*MODELS, *MORE_MODELS):
+        for model in (*MODELS, *more_models):
             analyzer = facefit.Analyzer(model, threads=1)
             times[model, "face"].append(cpu_ms(lambda pair, call=analyzer: call(*pair), listed * 3).mean())
             times[model, "photo"].append(cpu_ms(analyzer, photos).mean())
@@ -44,7 +43,7 @@ def report(dlib, mediapipe):
 
     ms, jobs = {key: np.median(values) for key, values in times.items()}, ("face", "photo", "frame", "panned")
     rows = [["Peer", *(f"{ms['peer', job]:.2f} ms" for job in jobs), ""]]
-    for model in (*MODELS, *MORE_MODELS):
+    for model in (*MODELS, *more_models):
         cells = [f"{ms[model, job]:.2f} ms, {ms['peer', job] / ms[model, job]:.1f}x" for job in jobs]
         rows.append([model, *cells, f"{ms[model, 'slowest']:.1f}x the mean"])
     header = ["", "A face from a box", "A whole photo", "A tracked frame", "The same, panning", "Slowest 1% of frames"]

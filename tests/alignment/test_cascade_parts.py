@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from support import MODEL, random_parameters
 
-from facefit.alignment.coupling import advance, couple, state_of
-from facefit.alignment.sift import describe, orientation_integral
-from facefit.geometry.placement import Placement
+from facefit.alignment.coupled.coupling import couple, state_of, take_steps
+from facefit.alignment.features.sift import describe, orientation_integral
+from facefit.geometry.similarity import Similarity
 from facefit.imaging.pyramid import Pyramid
 
 
@@ -20,10 +20,10 @@ def test_coupling_lowers_equation_9(seed, rates):
 
 
 def test_a_state_survives_the_trip_through_a_frame():
-    parameters, frame = random_parameters(np.random.default_rng(0)), Placement(90 + 80j, 70 + 30j)
+    parameters, frame = random_parameters(np.random.default_rng(0)), Similarity(90 + 80j, 70 + 30j)
     points = MODEL.project(parameters) + 1
     state = state_of(points, parameters, frame)
-    back = advance(state, 0 * state, 68, frame, MODEL.table, 0.0, 0.0)
+    back = take_steps(state, 0 * state, 68, frame, MODEL.table, 0.0, 0.0)
     np.testing.assert_allclose(np.concatenate(back), np.concatenate([points, parameters]), atol=1e-4)
 
 
@@ -31,7 +31,7 @@ def test_a_state_survives_the_trip_through_a_frame():
 def test_a_ramp_falls_into_its_own_orientation(orientation):
     grid = np.arange(-40, 41) + 1j * np.arange(-40, 41)[:, None]
     ramp = 128 + 2 * (grid * np.exp(-1j * np.pi / 4 * orientation)).real
-    frame = Placement(40 + 40j, 40 + 0j)
+    frame = Similarity(40 + 40j, 40 + 0j)
     sums = orientation_integral(Pyramid.of(np.rint(ramp).astype(np.uint8)), frame, 1.5, 40.0)
     energies = describe(sums, frame, 40.0, np.array([41.3 + 38.6j]), 0.15).reshape(16, 8) ** 2
     assert (energies[:, orientation] > 0.8 * energies.sum(1)).all()

@@ -5,16 +5,16 @@ import pytest
 from scipy import ndimage
 from support import MODEL, random_parameters
 
-from facefit.alignment.active_appearance import FITTINGS, AppearanceFit
-from facefit.alignment.active_shape import REACH, Gaussians, Probes, ProfileSearch, profiles
-from facefit.alignment.anchors import Anchors, square
-from facefit.alignment.constrained_local import WINDOW, PatchSearch, mean_shifts
-from facefit.alignment.forests import RANK, Pixels, sum_leaves
-from facefit.alignment.orientation_map import OrientationMap
-from facefit.alignment.sift import Sampling
-from facefit.geometry.distribution import PointDistribution
-from facefit.geometry.placement import Placement
+from facefit.alignment.classical.active_appearance import FITTINGS, AppearanceFit
+from facefit.alignment.classical.active_shape import REACH, Gaussians, Probes, ProfileSearch, profiles
+from facefit.alignment.classical.constrained_local import WINDOW, PatchSearch, mean_shifts
+from facefit.alignment.classical.forests import RANK, Pixels, sum_leaves
+from facefit.alignment.features.orientation_map import OrientationMap
+from facefit.alignment.features.shape_indexed import ShapeIndexedPoints, square
+from facefit.alignment.features.sift import DescriptorScale
+from facefit.geometry.point_distribution import PointDistribution
 from facefit.geometry.procrustes import mean_shape
+from facefit.geometry.similarity import Similarity
 from facefit.imaging.pyramid import Pyramid
 from facefit.training.classical.active_appearance import FORMS, appearance_basis, holistic_template
 from facefit.training.classical.binary_features import global_regressor
@@ -49,7 +49,7 @@ def test_a_distribution_holds_its_own_shapes_and_any_similarity(distribution, se
     rng = np.random.default_rng(seed)
     parameters = some_parameters(distribution, rng, 1)
     np.testing.assert_allclose(distribution.parameters_of(distribution.points_of(parameters)), parameters, atol=1e-9)
-    moved = Placement(complex(*rng.normal(size=2)), complex(*rng.normal(size=2))).to_image(distribution.mean)
+    moved = Similarity(complex(*rng.normal(size=2)), complex(*rng.normal(size=2))).to_image(distribution.mean)
     np.testing.assert_allclose(distribution.points_of(distribution.parameters_of(moved)), moved, atol=1e-9)
 
 
@@ -64,7 +64,7 @@ def test_a_shape_model_finds_the_edge_of_a_disc(radius):
     def disc(radius):
         return Pyramid.of((128 + 80 * np.tanh(np.abs(square(161)) - radius)).reshape(161, 161).astype(np.uint8))
 
-    ring, frame = 0.5 * np.exp(2j * np.pi * np.arange(12) / 12), Placement(80 + 80j, 100 + 0j)
+    ring, frame = 0.5 * np.exp(2j * np.pi * np.arange(12) / 12), Similarity(80 + 80j, 100 + 0j)
     probes = Probes((np.arange(12) + np.array([[0], [-1], [1]])) % 12, np.full(12, 1j))
     edge = profiles(disc(50), frame, ring, 0.02 * probes.laid_on(ring)[1], REACH)[:, REACH]
     on = Gaussians(edge, np.tile(3 * np.eye(edge.shape[1]), (12, 1, 1)))
@@ -82,10 +82,10 @@ def test_an_appearance_model_recovers_the_parameters_that_made_its_image(distrib
         distribution.points_of(some_parameters(distribution, rng, 0.4)),
     )
     usual, *others = (smooth_features(rng) for _ in range(4))
-    mean, *changes = (each.at(template.anchors(truth)).ravel() for each in (usual, *others))
+    mean, *changes = (each.at(template.sample_points(truth)).ravel() for each in (usual, *others))
     components = np.linalg.qr(np.transpose(changes))[0].T
     image = usual._replace(histograms=usual.histograms + 0.3 * others[0].histograms - 0.2 * others[2].histograms)
-    level = AppearanceFit(distribution, 1e-6, Sampling(60.0, 0.02), template, mean, components, fitting)
+    level = AppearanceFit(distribution, 1e-6, DescriptorScale(60.0, 0.02), template, mean, components, fitting)
     assert np.abs(distribution.mean - truth).mean() > 0.008
     assert np.abs(level.fit(image, distribution.mean) - truth).mean() < 0.0003
 
@@ -96,10 +96,10 @@ def test_the_piecewise_warp_and_its_local_maps_follow_an_affine_change(distribut
     def affine(points):
         return (1.2 + 0.3j) * points + 0.2j * points.conj() + 5
 
-    inside = template.anchors.offsets == 0
+    inside = template.sample_points.offsets == 0
     assert inside.mean() > 0.5
     np.testing.assert_allclose(
-        template.anchors(affine(mean))[inside], affine(template.anchors(mean))[inside], atol=1e-4
+        template.sample_points(affine(mean))[inside], affine(template.sample_points(mean))[inside], atol=1e-4
     )
     np.testing.assert_allclose(template.stretches @ affine(mean), np.tile([[1.2 + 0.3j], [0.2j]], 68), atol=1e-6)
 
@@ -122,7 +122,9 @@ def test_regularised_mean_shift_overrules_experts_that_are_wrong(distribution, s
     peaks = (truth - start) / 0.03
     peaks[::9] += 3 * np.exp(2j * np.pi * rng.random(8))
     responses = np.exp(-(np.abs(square(WINDOW) - peaks[:, None]) ** 2)).reshape(68, WINDOW, WINDOW)
-    search = PatchSearch(distribution, 1e-4, Sampling(60.0, 0.06), np.zeros((68, 6, 6, 8), np.float32), np.zeros(68))
+    search = PatchSearch(
+        distribution, 1e-4, DescriptorScale(60.0, 0.06), np.zeros((68, 6, 6, 8), np.float32), np.zeros(68)
+    )
     assert np.abs(search.settle(responses, start) - truth)[::9].mean() < 0.02
 
 
@@ -130,14 +132,16 @@ def test_a_patch_expert_responds_most_on_its_landmark(distribution):
     rng = np.random.default_rng(0)
     features = smooth_features(rng)
     expert, bias = patch_expert([features] * 100, np.full(100, 0.1 - 0.2j), 0.06, rng)
-    search = PatchSearch(distribution, 1e-4, Sampling(60.0, 0.06), np.tile(expert, (68, 1, 1, 1)), np.full(68, bias))
+    search = PatchSearch(
+        distribution, 1e-4, DescriptorScale(60.0, 0.06), np.tile(expert, (68, 1, 1, 1)), np.full(68, bias)
+    )
     response = search.responses(features, np.full(68, 0.1 - 0.2j - 0.03 * (2 - 3j)))[-1]
     assert square(WINDOW)[response.argmax()] == 2 - 3j
 
 
 def tree_sample(rng, moves_of):
     grays = rng.integers(-100, 100, (4000, 6), np.int8)
-    pixels = Pixels(Anchors.around(np.zeros((1, 6))), 0.01)
+    pixels = Pixels(ShapeIndexedPoints.around(np.zeros((1, 6))), 0.01)
     moves = moves_of(grays.astype(np.float32)).astype(np.float32)
     return Sample(pixels, grays, moves, rng.uniform(0.5, 1.5, 4000).astype(np.float32), rng)
 

@@ -9,14 +9,15 @@ from PIL import Image
 from support import ASTRONAUT, angles, drawn_dataset, head_of, scene
 
 import facefit
+from facefit.datasets.dataset import read_dataset
+from facefit.datasets.formats.pts import pts_text
 from facefit.errors import DatasetError
-from facefit.evaluation.answers import read_answers
+from facefit.evaluation.figures import evaluations
 from facefit.evaluation.metrics import mean_of, share_of
+from facefit.evaluation.predicting import match_predictions
 from facefit.evaluation.scores import compare
 from facefit.evaluation.summaries import summaries
-from facefit.geometry.placement import as_xy
-from facefit.io.datasets import read_dataset
-from facefit.io.labels import pts_text
+from facefit.geometry.similarity import as_xy
 
 
 @pytest.fixture
@@ -48,12 +49,12 @@ def write_table(path, rows, before="image", after=""):
 
 
 def tables(dataset, *paths):
-    scores = compare([read_answers(path, dataset) for path in paths], dataset)
-    return {title.split()[1]: rows for title, rows in summaries(scores, dataset)}
+    scores = compare([match_predictions(path, dataset) for path in paths], dataset)
+    return {title.split()[1]: rows for title, rows in summaries(evaluations(scores, dataset))}
 
 
 def errors(dataset, path):
-    return compare([read_answers(path, dataset)], dataset)[0].main_errors
+    return compare([match_predictions(path, dataset)], dataset)[0].main_errors
 
 
 def test_every_kind_of_prediction_file_gives_the_same_errors(dataset, tmp_path):
@@ -81,7 +82,7 @@ def test_the_figures_of_known_errors(dataset, tmp_path):
     ]
     stranger = (rows[0][0], rows[0][1] + 90, 0, 0, 0)
     found = tables(dataset, write_table(tmp_path / "tool.csv", [stranger, *rows], after="pitch,yaw,roll"))
-    overview = {"missed": "1", "% of outer eyes": "5.00", "area": "0.450", "failed": "33.3%", "ms": "-"}
+    overview = {"missed": "1", "inter-ocular NME": "5.00", "AUC": "0.450", "failed": "33.3%", "ms": "-"}
     assert found["errors"][0].items() >= overview.items()
     assert found["error"][0].items() >= {"pitch": "3.00 ±0.00", "yaw": "6.00 ±0.00", "mean": "3.00 ±0.00"}.items()
     assert [cell.split()[0] for cell in found["difficulty"][0].values()] == ["tool.csv", "3.00", "8.00"]
@@ -100,13 +101,13 @@ def test_tools_with_other_points_are_all_measured_on_those_they_share(dataset, t
     kept = [54, 48, 45, 36, 30]
     few = write_table(tmp_path / "few/few.csv", [(name_of(face), off_by(face, 3)[kept]) for face in dataset.faces])
     with pytest.raises(DatasetError, match=r"scheme\.json"):
-        read_answers(few, dataset)
+        match_predictions(few, dataset)
     (tmp_path / "few/scheme.json").write_text(
         json.dumps({"ibug68": [kept.index(i) if i in kept else -1 for i in range(68)]})
     )
     rows = [(name_of(face), np.where(np.arange(68) < 17, off_by(face, 4), face.points)) for face in dataset.faces]
     overview = tables(dataset, few, write_table(tmp_path / "all.csv", rows))["errors"]
-    assert [row["% of outer eyes"] for row in overview] == ["3.00", "0.00"]
+    assert [row["inter-ocular NME"] for row in overview] == ["3.00", "0.00"]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +121,7 @@ def test_tools_with_other_points_are_all_measured_on_those_they_share(dataset, t
 )
 def test_unclear_predictions_are_refused(dataset, tmp_path, name, change, message):
     with pytest.raises(DatasetError, match=message):
-        read_answers(write_table(tmp_path / "tool.csv", [(name, dataset.faces[0].points * change)]), dataset)
+        match_predictions(write_table(tmp_path / "tool.csv", [(name, dataset.faces[0].points * change)]), dataset)
 
 
 def test_intervals_hold_the_truth_95_times_in_100():
@@ -160,7 +161,7 @@ def test_a_face_off_centre_scores_alike_in_every_table(facefit_command, photo):
     for (table, options), limit in zip(tables.items(), (0.05, 0.05, 4), strict=True):
         assert facefit_command("run", "posed", "-o", table, *options)[0] == 0
         dataset = read_dataset(Path("posed"), training=False)
-        assert compare([read_answers(Path(table), dataset)], dataset)[0].angle_errors.max() < limit
+        assert compare([match_predictions(Path(table), dataset)], dataset)[0].angle_errors.max() < limit
 
 
 def test_a_time_is_shown_though_the_cpu_clock_ticks_slowly(facefit_command, dataset, monkeypatch):

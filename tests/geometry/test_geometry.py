@@ -2,41 +2,39 @@ import numpy as np
 import pytest
 from support import MODEL, random_parameters
 
-from facefit.evaluation.metrics import rotation_gap
-from facefit.geometry import morphable
-from facefit.geometry.fitting import LARGEST_MISFIT, fit_parameters, misfit
-from facefit.geometry.placement import Placement, align
+from facefit.evaluation.metrics import geodesic_error
 from facefit.geometry.rotations import angles_from_rotation, rotation_from_angles, rotation_towards
 from facefit.geometry.schemes import IBUG_68, WFLW_98, Scheme
-from facefit.loading import bundled_head
+from facefit.geometry.similarity import Similarity, align
+from facefit.models.loading import bundled_head
+from facefit.morphable.fitting import MAX_REPROJECTION_ERROR, fit_parameters, reprojection_error
+from facefit.morphable.model import mirrored_parameters, project, rotation_of, transformed
 
 seeds = pytest.mark.parametrize("seed", range(8))
 
 
 @seeds
-@pytest.mark.parametrize("nearness", [0.0, 1 / 400])
-def test_the_jacobian_matches_finite_differences(seed, nearness):
+@pytest.mark.parametrize("inverse_depth", [0.0, 1 / 400])
+def test_the_jacobian_matches_finite_differences(seed, inverse_depth):
     parameters = random_parameters(np.random.default_rng(seed), turn=1.4)
-    jacobian = morphable.project(MODEL.table, parameters, nearness, True)[1][..., :68]
+    jacobian = project(MODEL.table, parameters, inverse_depth, True)[1][..., :68]
     for step, rates in zip(2e-3 * np.eye(len(parameters)), jacobian, strict=True):
-        after, before = (
-            morphable.project(MODEL.table, parameters + each, nearness, False)[0] for each in (step, -step)
-        )
+        after, before = (project(MODEL.table, parameters + each, inverse_depth, False)[0] for each in (step, -step))
         np.testing.assert_allclose(rates[0] + 1j * rates[1], (after - before) / 4e-3, atol=0.03)
 
 
 @seeds
 def test_placing_parameters_places_their_projection(seed):
     rng = np.random.default_rng(seed)
-    parameters, placement = random_parameters(rng), Placement(*(rng.normal(0, 3, (2, 2)) @ (1, 1j)))
-    moved = MODEL.project(morphable.placed(parameters, placement))
+    parameters, placement = random_parameters(rng), Similarity(*(rng.normal(0, 3, (2, 2)) @ (1, 1j)))
+    moved = MODEL.project(transformed(parameters, placement))
     np.testing.assert_allclose(moved, placement.to_image(MODEL.project(parameters)), atol=1e-6)
 
 
 @seeds
 def test_mirroring_parameters_mirrors_their_projection(seed):
     parameters = random_parameters(np.random.default_rng(seed), turn=1.4)
-    mirrored = MODEL.project(morphable.mirrored(parameters, bundled_head().flip))
+    mirrored = MODEL.project(mirrored_parameters(parameters, bundled_head().flip))
     np.testing.assert_allclose(mirrored, -MODEL.project(parameters)[list(IBUG_68.mirror)].conj(), atol=0.3)
 
 
@@ -48,14 +46,14 @@ def test_a_fit_recovers_the_rotation(seed, missing):
     points = MODEL.project(parameters)
     points[rng.permutation(68)[:missing]] = np.nan
     fitted = fit_parameters(MODEL, points)
-    assert rotation_gap(morphable.rotation_of(fitted), morphable.rotation_of(parameters)) < 4
-    assert misfit(MODEL, fitted, points) < 0.5
+    assert geodesic_error(rotation_of(fitted), rotation_of(parameters)) < 4
+    assert reprojection_error(MODEL.table, fitted, points) < 0.5
 
 
 def test_shuffled_points_do_not_fit():
     rng = np.random.default_rng(0)
     points = rng.permutation(MODEL.project(random_parameters(rng)))
-    assert not misfit(MODEL, fit_parameters(MODEL, points), points) < LARGEST_MISFIT
+    assert not reprojection_error(MODEL.table, fit_parameters(MODEL, points), points) < MAX_REPROJECTION_ERROR
 
 
 @pytest.mark.parametrize(("name", "upper", "lower"), [("eyeBlink_L", 43, 47), ("jawOpen", 62, 66)])
@@ -91,7 +89,7 @@ def test_rotation_towards_a_ray(seed):
 @seeds
 def test_align_recovers_a_similarity(seed):
     numbers = np.random.default_rng(seed).normal(0, 5, (12, 2)) @ (1, 1j)
-    placement = Placement(*numbers[:2])
+    placement = Similarity(*numbers[:2])
     np.testing.assert_allclose(align(numbers[2:], placement.to_image(numbers[2:])), placement)
 
 

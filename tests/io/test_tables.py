@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import facefit
-from facefit.io.predictions import read_predictions
+from facefit.datasets.predictions import read_predictions
 
 pandas = pytest.importorskip("pandas")
 
@@ -33,7 +33,7 @@ SAME = {
     "decimal commas and tabs": decimal_commas(CLEAN, "\t"),
     "quoted decimal commas": decimal_commas(CLEAN, ",", '"'),
     "sep": "sep=;\n" + decimal_commas(CLEAN),
-    "title": 'Study 1; frame, by "frame",,,,\n\n' + CLEAN,
+    "title": 'TableSpec 1; frame, by "frame",,,,\n\n' + CLEAN,
     "empty rows and columns": CLEAN.replace("\n", ",,\n") + ",,,,\n",
     "trimmed": re.sub(",+\n", "\n", CLEAN),
     "capitals": CLEAN.replace("source,frame", "Source,FRAME"),

@@ -3,22 +3,21 @@ import pytest
 from PIL import Image
 from support import MODEL, drawn_dataset, points_of, rows_of
 
-from facefit.evaluation.metrics import rotation_gap
-from facefit.geometry import morphable
-from facefit.geometry.fitting import fit_parameters
-from facefit.geometry.placement import Placement, as_xy
+from facefit.datasets.dataset import read_dataset
+from facefit.datasets.formats.pts import pts_text, read_pts
+from facefit.evaluation.metrics import geodesic_error
 from facefit.geometry.rotations import head_rotation, rotation_from_angles
+from facefit.geometry.similarity import Similarity, as_xy
 from facefit.imaging.pyramid import sample
-from facefit.io.datasets import read_dataset
 from facefit.io.images import read_pyramid
-from facefit.io.labels import pts_text, read_pts
-from facefit.loading import bundled_head
-from facefit.posing import ZERO_POSE
+from facefit.models.loading import bundled_head
+from facefit.morphable.fitting import fit_parameters
+from facefit.morphable.model import PITCH, ROLL, YAW, ZERO_POSE, rotation_of, scale_of, translation_of
 from facefit.synthesis.eyelids import shut_eyes
 from facefit.synthesis.profiling import MeshedPhoto
 
-WHOLE = Placement(0j, 1 + 0j)
-poses = pytest.mark.parametrize(("nod", "turn"), [(0, 0.5), (0.6, 0), (-0.6, -0.4), (0.2, -1.1), (0, 1.3)])
+WHOLE = Similarity(0j, 1 + 0j)
+poses = pytest.mark.parametrize(("pitch", "turn"), [(0, 0.5), (0.6, 0), (-0.6, -0.4), (0.2, -1.1), (0, 1.3)])
 
 
 @pytest.fixture(scope="module")
@@ -32,14 +31,14 @@ def meshed(face, parameters):
 
 
 def test_no_rotation_returns_the_photo_and_its_labels(photo, face, meshed, parameters):
-    turned, image = meshed.turned(*parameters[[morphable.NOD, morphable.TURN]]), read_pyramid(photo)
+    turned, image = meshed.turned(*parameters[[PITCH, YAW]]), read_pyramid(photo)
     np.testing.assert_allclose(turned.points, points_of(face), atol=1e-6)
     np.testing.assert_allclose(sample(image, turned.sources(WHOLE, 512, 512), 1.0), image.luma, atol=0.1)
 
 
 @poses
-def test_marks_painted_at_the_landmarks_land_on_the_new_labels(face, meshed, nod, turn):
-    turned, fine = meshed.turned(nod, turn), Placement(125 + 20j, 0.25 + 0j)
+def test_marks_painted_at_the_landmarks_land_on_the_new_labels(face, meshed, pitch, turn):
+    turned, fine = meshed.turned(pitch, turn), Similarity(125 + 20j, 0.25 + 0j)
     sources = turned.sources(fine, 800, 800)
     assert np.isfinite(sources).all()  # No holes.
     misses = []
@@ -50,18 +49,19 @@ def test_marks_painted_at_the_landmarks_land_on_the_new_labels(face, meshed, nod
 
 
 @poses
-def test_the_3d_points_turn_by_the_rotation_asked_for(meshed, parameters, nod, turn):
-    before, after = meshed.turned(0, 0).points_3d, meshed.turned(nod, turn).points_3d
+def test_the_3d_points_turn_by_the_rotation_asked_for(meshed, parameters, pitch, turn):
+    before, after = meshed.turned(0, 0).points_3d, meshed.turned(pitch, turn).points_3d
     left, _, right = np.linalg.svd(after.T @ before)
-    tilt = parameters[morphable.TILT]
+    roll = parameters[ROLL]
     assert (
-        rotation_gap(left @ right @ head_rotation(0.0, 0.0, tilt), head_rotation(float(nod), float(turn), tilt)) < 0.01
+        geodesic_error(left @ right @ head_rotation(0.0, 0.0, roll), head_rotation(float(pitch), float(turn), roll))
+        < 0.01
     )
 
 
 def test_the_far_jaw_follows_the_outline_and_the_far_eye_hides(meshed):
     turned = meshed.turned(0, 0.9)
-    origin, scale = morphable.origin_of(turned.parameters), morphable.scale_of(turned.parameters)
+    origin, scale = translation_of(turned.parameters), scale_of(turned.parameters)
     assert ((turned.points[:5] - origin).real < scale * turned.points_3d[:5, 0] - 5).all()
     profile = meshed.turned(0, 1.5).visibility
     assert profile[36:42].mean() < 0.2 and profile[42:48].mean() > 0.8
@@ -77,7 +77,7 @@ def test_the_command_writes_a_dataset_and_skips_what_it_cannot_fit(facefit_comma
     assert len(faces) == 6 and Image.open("new/contact-sheet.jpg").width > 1000
     for made, row in zip(faces, rows, strict=True):
         stated = rotation_from_angles(*(float(row[name]) for name in ("pitch", "yaw", "roll")))
-        assert rotation_gap(morphable.rotation_of(fit_parameters(MODEL, made.points)) @ ZERO_POSE, stated) < 5
+        assert geodesic_error(rotation_of(fit_parameters(MODEL, made.points)) @ ZERO_POSE, stated) < 5
     assert facefit_command("synthesize", source, "-o", "new")[0] == 1  # It would mix two runs.
 
 

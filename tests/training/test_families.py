@@ -6,12 +6,10 @@ from support import drawn_dataset, drawn_face, points_of, rows_of
 
 import facefit
 from facefit.alignment.aligner import Fit
-from facefit.evaluation.scores import score
-from facefit.geometry.placement import Placement, bounds
+from facefit.datasets.formats.pts import pts_text, read_pts
+from facefit.geometry.similarity import Similarity, bounds
 from facefit.imaging.pyramid import Pyramid
-from facefit.io.datasets import read_dataset
-from facefit.io.labels import pts_text, read_pts
-from facefit.loading import load_aligner
+from facefit.models.loading import load_aligner
 
 FAMILIES = ["asm", "aam", "clm", "ert", "lbf"]
 
@@ -29,7 +27,7 @@ def test_a_family_learns_and_is_a_model_like_any_other(facefit_command, drawn, m
     for picture, truth in (drawn_face(rng) for _ in range(8)):
         (face,) = analyzer(picture, [bounds(truth)])
         followed = model.fit_shape(Pyramid.of(np.asarray(picture)), Fit(truth + 1.5)).points
-        mean = Placement.around(truth, 0).to_image(model.shape.mean_points)
+        mean = Similarity.around(truth, 0).to_image(model.shape.mean_points)
         errors.append([np.abs(points - truth).mean() for points in (mean, points_of(face), followed)])
         confidences.append(face.confidence)
     unfitted, from_a_box, from_a_shape = np.mean(errors, axis=0)
@@ -47,7 +45,7 @@ def test_a_family_takes_few_points_with_some_missing(facefit_command, tmp_path, 
     for index, path in enumerate(sorted(folder.glob("*.pts"))[:5]):
         path.write_text(pts_text(np.where(np.arange(5) == index, complex(np.nan, np.nan), read_pts(path))))
     assert facefit_command("train", folder, "-o", "m.facefit", "--method", *method.split())[0] == 0
-    assert score("m.facefit", read_dataset(folder, training=False)).main_errors.mean() < 5
+    assert facefit.evaluate(folder, "m.facefit")["m.facefit"].nme["box"] < 5
 
 
 @pytest.mark.parametrize(

@@ -2,26 +2,37 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import ASTRONAUT, drawn_dataset
+from support import ASTRONAUT, drawn_dataset, drawn_face, gap, points_of
 
 torch = pytest.importorskip("torch")
 
-from facefit.alignment.coupling import state_of
-from facefit.geometry.placement import Placement, as_points
-from facefit.io.datasets import Scene, read_dataset
-from facefit.io.images import read_pyramid
-from facefit.loading import bundled_detector, load_aligner
-from facefit.synthesis.pictures import Hardship
+import shutil
+from pathlib import Path
+
+from PIL import Image
+
+import facefit
+from facefit.alignment.coupled.coupling import state_of, take_steps
+from facefit.datasets.dataset import read_dataset
+from facefit.datasets.scenes import Scene
+from facefit.detection.overlap import overlaps
+from facefit.geometry.similarity import Similarity, as_xy
+from facefit.imaging.picture import Picture
+from facefit.io.images import read_picture, read_pyramid
+from facefit.models.loading import load_aligner
 from facefit.synthesis.subjects import PoseRange
+from facefit.synthesis.views import Augmentation
+from facefit.training.distillation import with_teacher
 from facefit.training.examples import Examples
-from facefit.training.faceness import find_decoys, learn_faceness
+from facefit.training.face_classifier import mine_hard_negatives, train_face_classifier
 from facefit.training.faces import TrainingFaces
 from facefit.training.networks import deep_cascade, detector, heatmap
 from facefit.training.networks.deep_recipe import FINE_TUNING, DeepRecipe
-from facefit.training.networks.loop import optimise
-from facefit.training.progress import silent
+from facefit.training.networks.loop import Samples, Schedule, optimise
+from facefit.training.networks.teacher import training as teacher
+from facefit.training.networks.teacher.samples import LabelledSet, Sampler
+from facefit.training.runs import Training
 from facefit.training.scenes import Photo, landmark_photos
-from facefit.training.teacher import Teacher
 
 
 def drawn(folder, keep=slice(None)):
@@ -38,69 +49,131 @@ def error(model, faces):
     return np.abs([fit.points - each.points for fit, each in zip(fits, faces.training, strict=True)]).mean()
 
 
-def test_the_deep_cascade_matches_its_twin(faces, photo, face):
-    """The bundled model goes into a twin and comes out again; all three must answer alike."""
-    base, image, box = load_aligner("default"), read_pyramid(photo), Placement.of_box(face.box)
-    twin = deep_cascade._heir(base, faces, [], FINE_TUNING)
-    fitted = base.shape.mean_face(box)
-    for stage, own in zip(twin.stages, base.stages, strict=True):
-        frame = base.shape.frame_of(fitted[0])
-        patches, state = stage.sites.read(image, frame, fitted[0])[None], state_of(*fitted, frame)[None]
-        update = stage(torch.from_numpy(patches), torch.from_numpy(state)).state.detach().numpy() - state
-        (fitted,) = twin._advance(state, update, [frame], (own.parameter_rate, own.point_rate))
-    exported = [
-        stage.export(own.parameter_rate, own.point_rate) for stage, own in zip(twin.stages, base.stages, strict=True)
-    ]
-    expected = base.read(image, box)[0]
-    again = replace(base, stages=tuple(exported)).read(image, box)[0]
-    assert np.abs(fitted[0] - expected.points).mean() < 0.1
+def test_the_deep_cascade_matches_its_torch_module(faces, photo, face):
+    """The bundled model goes into a module and comes out again; all three must answer alike."""
+    base, image, box = load_aligner("default"), read_pyramid(photo), Similarity.of_box(face.box)
+    module, exported = deep_cascade.transferred(base, faces, [], FINE_TUNING), []
+    points, parameters = base.shape.mean_face(box)
+    for stage, own in zip(module.stages, base.stages, strict=True):
+        frame, rates = base.shape.frame_of(points), (own.parameter_rate, own.point_rate)
+        patches, state = stage.patches.read(image, frame, points), state_of(points, parameters, frame)
+        update = stage(torch.from_numpy(patches[None]), torch.from_numpy(state[None])).state.detach().numpy()[0] - state
+        points, parameters = take_steps(state, update, 68, frame, base.shape.table, *rates)
+        exported.append(stage.export(*rates))
+    expected, again = (each.fit_box(image, box) for each in (base, replace(base, stages=tuple(exported))))
+    assert np.abs(points - expected.points).mean() < 0.1
     assert np.abs(again.points - expected.points).mean() < 0.1
     np.testing.assert_allclose(again.visibility, expected.visibility, atol=0.05)
 
 
 def test_fine_tuning_to_other_points_beats_training_from_nothing(tmp_path):
-    few = drawn(tmp_path / "faces", keep=slice(0, 68, 4))
-    short = {"steps": 25, "batch": 20, "new_pictures": 10}
-    tuned = deep_cascade.train_deep_cascade(few, [], load_aligner("default"), replace(FINE_TUNING, **short))
-    fresh = deep_cascade.train_deep_cascade(few, [], None, DeepRecipe(**short))
+    few, short = drawn(tmp_path / "faces", keep=slice(0, 68, 4)), {"steps": 25, "batch": 20, "new_pictures": 10}
+    tuned = deep_cascade.train_deep_cascade(few, [], load_aligner("default"), replace(FINE_TUNING, **short), Training())
+    fresh = deep_cascade.train_deep_cascade(few, [], None, DeepRecipe(**short), Training())
     assert error(tuned, few) < 0.7 * error(fresh, few)
 
 
-def test_faceness_tells_faces_from_decoys(faces, photo):
-    base, decoys = load_aligner("default"), find_decoys([read_pyramid(photo[220:])], 0)
-    examples = Examples(faces, 0, PoseRange(), Hardship(0, 0))
-    weights = learn_faceness(base, examples, faces.training, decoys[4:], 0, silent)
-    held_out = [*decoys[:4], *((each.image, faces.shape.tight_frame_of(each.points)) for each in faces.training[:4])]
-    assert [base.hidden(*each) @ weights[:-1] + weights[-1] > 0 for each in held_out] == [False] * 4 + [True] * 4
-
-
-def test_the_heatmap_loss_falls(faces, tmp_path):
-    others, recipe = drawn(tmp_path / "others", slice(0, 68, 4)), heatmap.HeatmapRecipe(12, own_faces=3, other_faces=1)
-    torch.manual_seed(0)
-    network = heatmap.HeatmapNetwork(faces, others, recipe)
-    before = network.loss(np.random.default_rng(99), 0).item()
-    optimise(network, network.loss, recipe.steps, seed=0, progress=silent, checkpoint=None)
-    assert network.train().loss(np.random.default_rng(99), 0).item() < 0.93 * before
-
-
-def test_the_heatmap_trainer_gives_a_model_that_runs(faces):
-    few = replace(faces, validation=faces.validation[:2])
-    model = heatmap.train_heatmap(few, None, bundled_detector().refiner, None, heatmap.HeatmapRecipe(2, own_faces=2))
-    assert 0 < error(model, few) < 100
-
-
-def test_the_detector_trainer_resumes_from_its_checkpoints(tmp_path):
-    dataset = read_dataset(drawn_dataset(tmp_path / "faces", 3), training=True)
-    image = dataset.faces[0].image
-    scenes = (
-        Scene(image, np.array([[50.0, 40, 150, 160]]), np.array([False])),
-        Scene(image, np.empty((0, 4)), np.empty(0, bool)),
+def test_the_face_classifier_tells_faces_from_hard_negatives(faces, photo):
+    base, negatives = load_aligner("default"), mine_hard_negatives([read_pyramid(photo[220:])], 0)
+    weights = train_face_classifier(
+        base, Examples(faces, 0, PoseRange(), Augmentation(0, 0)), faces.training, negatives[4:], 0
     )
-    photos = [*map(Photo.of_scene, scenes), *landmark_photos(dataset.faces, dataset.scheme)]
-    first, resumed = (detector.train_detector(photos, steps=(2, 2), seed=seed, checkpoints=tmp_path) for seed in (0, 1))
-    np.testing.assert_array_equal(first.refiner.weights[-1], resumed.refiner.weights[-1])
+    held_out = [*negatives[:4], *((each.image, faces.shape.tight_frame_of(each.points)) for each in faces.training[:4])]
+    assert [base.read(*each).hidden @ weights[:-1] + weights[-1] > 0 for each in held_out] == [False] * 4 + [True] * 4
 
 
-def test_the_teacher_labels_the_faces_in_a_photo(face):
-    (subject,) = Teacher(load_aligner("accurate"), silent).discover([ASTRONAUT])
-    assert np.abs(subject.points - as_points(face.landmarks)).mean() < 2 and subject.parameters is not None
+def test_the_heatmap_trainer_learns(faces, tmp_path):
+    few, run = (
+        replace(faces, validation=faces.validation[:2]),
+        Training("heatmap", extra=drawn_dataset(tmp_path / "others", 6, keep=slice(0, 68, 4))),
+    )
+    recipe = heatmap.HeatmapRecipe(
+        2, own_faces=3, other_faces=1, synthesized_share=0, augmentation=Augmentation(0, 0), rate=6e-3
+    )
+    untrained, trained = (heatmap.train_heatmap(few, None, replace(recipe, steps=steps), run) for steps in (2, 60))
+    assert error(trained, few) < 0.6 * error(untrained, few)
+
+
+def test_a_stopped_training_goes_on_to_the_same_weights(tmp_path):
+    def trained(checkpoint, stop_at=None):
+        def loss(batch, rng, share_done):
+            if share_done == stop_at:
+                raise KeyboardInterrupt
+            return (model(torch.tensor(batch)) - 1).square().mean()
+
+        torch.manual_seed(0)
+        model = torch.nn.Linear(1, 1)
+        optimise(model, Samples(lambda rng, *_: [rng.random()], Schedule(200, 3, checkpoint=checkpoint)), loss)
+        return model.weight.item()
+
+    with pytest.raises(KeyboardInterrupt):
+        trained(tmp_path / "saved", stop_at=0.6)
+    assert trained(tmp_path / "saved", stop_at=0.2) == trained(None)
+
+
+def test_a_device_that_is_not_there_is_named(facefit_command, tmp_path):
+    code, _, err = facefit_command(
+        "train", drawn_dataset(tmp_path / "faces", 3), "-o", "m", "--from", "default", "--device", "cuda:99"
+    )
+    assert code == 1 and "--device cuda:99 cannot be used" in err
+
+
+def test_the_detector_learns(tmp_path, photo):
+    dataset = read_dataset(drawn_dataset(tmp_path / "faces", 8), training=True)
+    Image.fromarray(photo[260:, :250]).save(tmp_path / "empty.png")
+    empty = Photo.of_scene(Scene(tmp_path / "empty.png", np.empty((0, 4)), np.empty(0, bool)))
+    scene = Photo.of_scene(Scene(dataset.faces[0].image, np.array([[50.0, 40, 150, 160]]), np.array([False])))
+    trained = detector.train_detector([empty, scene, *landmark_photos(dataset.faces, dataset.scheme)], steps=120)
+    rng = np.random.default_rng(1)
+    for picture, points in (drawn_face(rng) for _ in range(4)):
+        best = trained.detect(read_picture(picture), 24)[0]
+        assert best.logit > 0 and overlaps(best.box, Similarity.around(points, 0))
+    assert all(each.logit < best.logit for each in trained.detect(Picture.of_gray(empty.image), 24))
+
+
+def test_a_model_as_teacher_labels_the_faces_in_photos_and_keeps_its_labels(faces, face, tmp_path):
+    (tmp_path / "photos").mkdir()
+    shutil.copy(ASTRONAUT, tmp_path / "photos")
+    run = Training("deep-ccr", teacher="accurate", unlabelled=tmp_path / "photos", teacher_labels=tmp_path / "kept")
+    softened, (subject, _) = with_teacher(faces, run)
+    assert len(softened.training) == len(faces.training) and subject.parameters is not None
+    assert np.abs(subject.points - subject.points.mean() - points_of(face) + points_of(face).mean()).mean() < 2
+    (folder,) = (tmp_path / "kept").iterdir()
+    written = (folder / "faces.csv").stat().st_mtime_ns
+    assert len(read_dataset(folder, training=True).faces) == len(faces.training) + 1
+    assert len(with_teacher(faces, run)[1]) == 2 and (folder / "faces.csv").stat().st_mtime_ns == written
+
+
+class LongChin(torch.nn.Module):
+    """Whatever it sees, the mean face with its chin far down."""
+
+    side = 32
+
+    def forward(self, crops):
+        assert crops.shape == (1, 3, 32, 32) and 0.5 < crops.max() <= 1
+        points = load_aligner("default").shape.mean_points / 1.3 + 0.2j * (np.arange(68) == 8)
+        return torch.tensor(as_xy(points))[None] + 0.5
+
+
+def test_a_student_learns_from_any_pytorch_module(faces, tmp_path):
+    def chin_length(model):
+        fits = (facefit.Analyzer(model)(each.image, [each.tight_box])[0] for each in faces.sources)
+        return np.mean([gap(fit.landmarks[8], fit.landmarks[[7, 9]].mean(0)) for fit in fits])
+
+    card = facefit.train(
+        faces.sources[0].image.parent, tmp_path / "m", start_from="default", teacher=LongChin(), effort=0.1
+    )
+    assert card["derived_from"][1] == {"name": "a PyTorch module"} and list((tmp_path / "m.labels").glob("*/faces.csv"))
+    assert chin_length(tmp_path / "m") > chin_length("default") + 2
+
+
+def test_the_large_teacher_learns_from_all_its_sets(data, tmp_path):
+    source = read_dataset(data / "300w", training=True)
+    sets = [LabelledSet.of(name, replace(source, faces=source.faces[:20]), [Path("a")] * 20) for name in "abc"]
+    torch.manual_seed(0)
+    network, sampler = teacher.new_network(sets), Sampler(sets, [ASTRONAUT])
+    batch = [sampler(np.random.default_rng(seed), 0, 0) for seed in range(3)]
+    before = teacher._loss(network, sets, batch, 0).item()
+    samples = Samples(lambda rng, place, _: batch[place], Schedule(6, 3, rate=2e-3))
+    optimise(network, samples, lambda batch, *_: teacher._loss(network, sets, batch, 0), network.relative_rate)
+    assert teacher._loss(network, sets, batch, 0).item() < 0.95 * before

@@ -5,12 +5,10 @@ import pytest
 from support import ASTRONAUT, drawn_dataset, rows_of
 
 import facefit
-from facefit.evaluation.answers import Boxes
-from facefit.evaluation.scores import score
-from facefit.geometry.placement import Placement
-from facefit.io.datasets import read_dataset
+from facefit.datasets.dataset import read_dataset
+from facefit.datasets.formats.pts import pts_text, read_pts
+from facefit.geometry.similarity import Similarity
 from facefit.io.images import read_pyramid
-from facefit.io.labels import pts_text, read_pts
 from facefit.training import linear_cascade
 from facefit.training.faces import TrainingFaces
 from facefit.training.regression import LeastSquares
@@ -31,7 +29,7 @@ def errors(model, dataset):
     """Of the mean shape in each tight box, and of the fit from there."""
     rows = []
     for face in dataset.faces:
-        box = Placement.around(face.points, 0)
+        box = Similarity.around(face.points, 0)
         answers = box.to_image(model.shape.mean_points), model.fit_box(read_pyramid(face.image), box).points
         rows.append([np.abs(points - face.points).mean() for points in answers])
     return np.mean(rows, axis=0)
@@ -64,7 +62,7 @@ def test_own_labels_from_training_to_a_table(facefit_command, tmp_path):
     for name in ("flat", "again"):
         assert facefit_command("train", folder, "--method", "ccr", "-o", f"{name}.facefit")[0] == 0
     assert (tmp_path / "flat.facefit").read_bytes() == (tmp_path / "again.facefit").read_bytes()
-    assert score("flat.facefit", read_dataset(test, training=False), Boxes.TIGHT).main_errors.mean() < 3
+    assert facefit.evaluate(test, ["flat.facefit"], boxes="tight")["flat.facefit"].error.value < 3
     assert str(tmp_path) not in json.dumps(facefit.model_card("flat.facefit"))
     (face,) = facefit.Analyzer("flat.facefit")(test / "face000.png", [[60, 60, 140, 140]])
     assert face.landmarks.shape == (10, 2) and face.pose is None

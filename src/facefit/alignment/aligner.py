@@ -4,11 +4,11 @@ import cmath
 import math
 from typing import NamedTuple, Protocol
 
-from facefit.compute.kernel import Doubles
-from facefit.face import GOOD_FIT
-from facefit.geometry.placement import Placement, Points
-from facefit.geometry.shapes import ShapeModel
+from facefit.alignment.shape_model import ShapeModel
+from facefit.geometry.similarity import Points, Similarity
 from facefit.imaging.pyramid import Pyramid
+from facefit.results import GOOD_FIT
+from facefit.runtime.kernel import Doubles
 
 _RESTARTS = (cmath.rect(0.82, 0), cmath.rect(0.95, 0.5), cmath.rect(0.95, -0.5))
 
@@ -29,15 +29,15 @@ class Aligner(Protocol):
     @property
     def shape(self) -> ShapeModel: ...
 
-    def fit_box(self, image: Pyramid, start: Placement) -> Fit:
-        """Fit from a rough box, which may be turned."""
+    def fit_box(self, image: Pyramid, start: Similarity) -> Fit:
+        """Fit from a rough box, which may be rotated."""
 
     def fit_shape(self, image: Pyramid, start: Fit) -> Fit:
         """Fit from landmarks that are nearly right."""
 
 
-def fit_with_restarts(aligner: Aligner, image: Pyramid, start: Placement) -> Fit:
-    """Fit from a box of unknown origin. While that is doubtful, try it tighter and turned, and keep the surest."""
+def fit_with_restarts(aligner: Aligner, image: Pyramid, start: Similarity) -> Fit:
+    """Fit from a box of unknown origin. While that is doubtful, try it tighter and rotated, and keep the surest."""
     best = first = aligner.fit_box(image, start)
     if first.confidence >= GOOD_FIT:
         return first

@@ -2,39 +2,53 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from facefit.alignment.aligner import Fit, probability
-from facefit.compute.kernel import Doubles, Floats, kernel
-from facefit.detection.detector import VIEW as REFINER_VIEW
-from facefit.detection.detector import Candidates, refine
-from facefit.geometry import morphable
-from facefit.geometry.fitting import misfit, refit
-from facefit.geometry.morphable import NOD, RIGID, SHIFT_X, parameter_units, placed
-from facefit.geometry.placement import Placement, Points
-from facefit.geometry.shapes import ShapeModel
+from facefit.alignment.shape_model import ShapeModel
+from facefit.detection.candidates import Candidates
+from facefit.detection.refinement import REFINER_SIDE, refine
+from facefit.geometry.similarity import Points, Similarity
 from facefit.imaging.pyramid import Pyramid, standardize
 from facefit.imaging.window import Window
-from facefit.layers.network import Network
+from facefit.morphable.fitting import refine_parameters, reprojection_error
+from facefit.morphable.model import PITCH, RIGID, SHIFT_X, mirrored_parameters, parameter_units, transformed
+from facefit.runtime.kernel import Doubles, Floats, kernel
+from facefit.runtime.layers.network import Network
 
 VIEW, VIEW_FACE, STRIDE = 128, 92, 4
 CELLS = (np.arange(0, VIEW, STRIDE) - (VIEW - STRIDE) / 2) / VIEW_FACE
 """The centres of a heatmap's rows or columns, in face coordinates."""
 
-_HOPELESS_LOGIT = -4  # Of a good fit, under which a second look is a waste.
+_HOPELESS_LOGIT = -4  # Of a good fit, under which a second pass is a waste.
 _NEGLIGIBLE_LOGIT = -12  # Below a heatmap's peak.
 
 
-class _Look(NamedTuple):
+class _Pass(NamedTuple):
     """What the network says of one view, in image pixels."""
 
     points: Points
     parameters: Doubles
     visibility: Doubles
-    clues: Doubles
-    """The network's own logit of a good fit, and the logs of the heatmaps' mean and median spread."""
+    own_logit: float
+    """Of a good fit."""
+    log_spreads: Doubles
+    """Of the heatmaps: the mean's and the median's."""
+
+
+class PooledLayout(NamedTuple):
+    """Where each part of the network's outputs for the whole face stands."""
+
+    parameters: slice
+    facing: slice
+    good_fit: int
+
+    @classmethod
+    def of(cls, shape: ShapeModel) -> "PooledLayout":
+        size = len(shape.mean_parameters)
+        return cls(slice(size), slice(size, size + shape.count), size + shape.count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,65 +63,69 @@ class HeatmapModel:
     parameters, which landmarks face the camera, and whether the fit is good."""
     fitted_share: float
     """How far the regressed parameters move towards those that fit the landmarks."""
-    judge: Doubles
-    """Weights on the evidence that give the log odds of a good fit."""
+    confidence_head: Doubles
+    """From a 1, a pass's own logit and log spreads, and the log reprojection error, to the log odds of a good fit."""
 
     def __post_init__(self) -> None:
-        maps, whole = (self.network.layers[output - 1].channels for output in self.network.outputs)
-        fits = maps > self.shape.count and whole > len(self.shape.mean_parameters) + self.shape.count
-        fits &= self.network.output_sides(VIEW) == [len(CELLS), 1] and self.locator.output_sides(REFINER_VIEW) == [1]
-        if not (fits and self.framing.shape == (2,) and self.judge.shape == (5,)):
+        maps, outputs = (self.network.layers[output - 1].channels for output in self.network.outputs)
+        fits = maps > self.shape.count and outputs > PooledLayout.of(self.shape).good_fit
+        fits &= self.network.output_sides(VIEW) == [len(CELLS), 1] and self.locator.output_sides(REFINER_SIDE) == [1]
+        if not (fits and self.framing.shape == (2,) and self.confidence_head.shape == (5,)):
             raise ValueError("the heatmap model's parts do not match")
 
-    def fit_box(self, image: Pyramid, start: Placement) -> Fit:
+    def fit_box(self, image: Pyramid, start: Similarity) -> Fit:
         return self.read(image, start)[0]
 
     def fit_shape(self, image: Pyramid, start: Fit) -> Fit:
-        return self._judged(self._look(image, self.shape.tight_frame_of(start.points), mirrored=False))[0]
+        return self._with_confidence(self._pass(image, self.shape.tight_frame_of(start.points), mirrored=False))[0]
 
-    def read(self, image: Pyramid, start: Placement) -> tuple[Fit, Doubles]:
-        """The fit from a box, and the evidence that its confidence rests on.
+    def read(self, image: Pyramid, start: Similarity) -> tuple[Fit, Doubles]:
+        """The fit from a box, and its confidence features.
 
-        A second look, framed by the first and in a mirror, errs differently, so the two are averaged.
+        A second pass, framed by the first and in a mirror, errs differently, so the two are averaged.
         """
-        look = self._look(image, self.locate(image, start), mirrored=False)
-        if self.shape.scheme.mirror and look.clues[0] > _HOPELESS_LOGIT:
-            other = self._look(image, self.shape.tight_frame_of(look.points), mirrored=True)
-            change = np.zeros(len(look.parameters))
-            change[:RIGID] = (other.parameters - look.parameters)[:RIGID]
-            change[NOD:SHIFT_X] = (change[NOD:SHIFT_X] + np.pi) % (2 * np.pi) - np.pi
-            other = other._replace(parameters=look.parameters + change)
-            look = _Look._make((one + two) / 2 for one, two in zip(look, other, strict=True))
-        return self._judged(look)
+        result = self._pass(image, self.locate(image, start), mirrored=False)
+        if self.shape.scheme.mirror and result.own_logit > _HOPELESS_LOGIT:
+            other = self._pass(image, self.shape.tight_frame_of(result.points), mirrored=True)
+            change = np.zeros(len(result.parameters))
+            change[:RIGID] = (other.parameters - result.parameters)[:RIGID]
+            change[PITCH:SHIFT_X] = (change[PITCH:SHIFT_X] + np.pi) % (2 * np.pi) - np.pi
+            other = other._replace(parameters=result.parameters + change)
+            pairs: Any = zip(result, other, strict=True)
+            result = _Pass._make((one + two) / 2 for one, two in pairs)
+        return self._with_confidence(result)
 
-    def locate(self, image: Pyramid, start: Placement) -> Placement:
-        found = Candidates(np.array([start.centre]), np.array([start.axis]), np.zeros(1))
+    def locate(self, image: Pyramid, start: Similarity) -> Similarity:
+        found = Candidates.of([start])
         for _ in range(2):
             found = refine(self.locator, image, found)
-        return Placement(found.centres[0], found.axes[0]).moved(*self.framing)
+        return found.boxes[0].moved(*self.framing)
 
-    def _look(self, image: Pyramid, frame: Placement, mirrored: bool) -> _Look:
-        view = Window(Placement(frame.centre, frame.axis / VIEW_FACE), mirrored).render(image, VIEW)
-        maps, answers = self.network(standardize(view)[None, ..., None])
-        count, size, whole = self.shape.count, len(self.shape.mean_parameters), answers.ravel().astype(np.float64)
-        points, spreads, uncovered = _read_maps(maps[0], count)
-        visibility = (1 + np.tanh(uncovered / 2)) * (1 + np.tanh(whole[size : size + count] / 2)) / 4
-        parameters = self.shape.mean_parameters + whole[:size] * parameter_units(size)
+    def _pass(self, image: Pyramid, frame: Similarity, mirrored: bool) -> _Pass:
+        view = Window(Similarity(frame.centre, frame.axis / VIEW_FACE), mirrored).render(image, VIEW)
+        maps, pooled = self.network(standardize(view)[None, ..., None])
+        count, size, outputs = self.shape.count, len(self.shape.mean_parameters), pooled.ravel().astype(np.float64)
+        layout, (points, spreads, uncovered) = PooledLayout.of(self.shape), _read_maps(maps[0], count)
+        visibility = (1 + np.tanh(uncovered / 2)) * (1 + np.tanh(outputs[layout.facing] / 2)) / 4
+        parameters = self.shape.mean_parameters + outputs[layout.parameters] * parameter_units(size)
         if mirrored:
-            twins = list(self.shape.scheme.mirror)
-            points, visibility = -points[twins].conj(), visibility[twins]
-            parameters = morphable.mirrored(parameters, np.zeros(size - RIGID)) if size else parameters
-        clues = np.array([whole[size + count], math.log(spreads.mean()), math.log(np.sort(spreads)[count // 2])])
-        return _Look(frame.to_image(points), placed(parameters, frame) if size else parameters, visibility, clues)
+            mirror = list(self.shape.scheme.mirror)
+            points, visibility = -points[mirror].conj(), visibility[mirror]
+            parameters = mirrored_parameters(parameters, np.zeros(size - RIGID)) if size else parameters
+        log_spreads = np.log([spreads.mean(), np.sort(spreads)[count // 2]])
+        parameters = transformed(parameters, frame) if size else parameters
+        return _Pass(frame.to_image(points), parameters, visibility, outputs[layout.good_fit], log_spreads)
 
-    def _judged(self, look: _Look) -> tuple[Fit, Doubles]:
-        parameters, strain = None, 1.0
+    def _with_confidence(self, result: _Pass) -> tuple[Fit, Doubles]:
+        parameters, error = None, 1.0
         if self.shape.is_coupled and (face_model := self.shape.face_model):
-            fitted = refit(face_model, look.parameters, look.points, steps=3)
-            parameters = look.parameters + self.fitted_share * (fitted - look.parameters)
-            strain = misfit(face_model, fitted, look.points)
-        evidence = np.array([1, *look.clues, math.log(strain)])
-        return Fit(look.points, parameters, probability(float(self.judge @ evidence)), look.visibility), evidence
+            fitted = refine_parameters(face_model, result.parameters, result.points, steps=3)
+            parameters = result.parameters + self.fitted_share * (fitted - result.parameters)
+            error = reprojection_error(face_model.table, fitted, result.points)
+        features = np.array([1, result.own_logit, *result.log_spreads, math.log(error)])
+        return Fit(
+            result.points, parameters, probability(float(self.confidence_head @ features)), result.visibility
+        ), features
 
 
 @kernel

@@ -1,1 +1,1 @@
-"""Thin commands over the library. Each imports what it needs only when it runs, to start quickly."""
+"""Thin skins over the library's functions: each declares the options, passes them on, and prints the result."""

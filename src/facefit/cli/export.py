@@ -1,18 +1,15 @@
 """`facefit crop` and `facefit label`."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
 
+import facefit
 from facefit.cli import options
-from facefit.cli.terminal import complain, print_passed_over, share_bar
-from facefit.cropping import MAX_SIZE, Template
-from facefit.jobs.analysis import Settings
-from facefit.jobs.exports import Export, LabelFormat, Listener, write_crops, write_labels
+from facefit.cli.terminal import print_passed_over
+from facefit.visualization.crops import MAX_SIZE, Template
 
 
 def crop(
@@ -32,39 +29,27 @@ def crop(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write an upright, aligned picture of each face."""
-    settings = Settings(model, None, max_faces, min_face, start, end)
-    _export(output, partial(write_crops, inputs, output, settings, template, size, overwrite))
+    _report(output, facefit.crop(**locals(), progress=True))
 
 
 def label(
     inputs: options.Inputs,
     output: options.Folder,
     model: options.Model = "accurate",
-    label_format: Annotated[
-        LabelFormat, Option("--format", help="A .pts file for each face, or COCO for CVAT.")
-    ] = "pts",
+    format: Annotated[Literal["pts", "coco"], Option(help="A .pts file for each face, or COCO for CVAT.")] = "pts",
     every: Annotated[int, Option(min=1, help="In video, take one frame in this many.")] = 30,
     max_faces: options.MaxFaces = None,
     min_face: options.MinFace = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Save predictions as a dataset of crops and labels, to correct and then train on."""
-    settings = Settings(model, None, max_faces, min_face)
-    _export(output, partial(write_labels, inputs, output, settings, label_format, every, overwrite))
+    _report(output, facefit.label(**locals(), progress=True))
 
 
-def _export(output: Path, write: Callable[[Listener], Export]) -> None:
-    with share_bar("Writing faces") as advance:
-
-        def listen(error: str | None, share: float) -> None:
-            advance(share)
-            if error:
-                complain(error)
-
-        export = write(listen)
-    print(f"Faces written to {output}: {export.faces}")
-    if export.doubtful:
-        print(f"Left out, with a confidence under 0.5: {export.doubtful}")
-    print_passed_over(export.passed_over)
-    if export.errors:
+def _report(output: Path, summary: Any) -> None:
+    print(f"Faces written to {output}: {len(summary.written)}")
+    if summary.doubtful:
+        print(f"Left out, with a confidence under 0.5: {summary.doubtful}")
+    print_passed_over(summary.passed_over)
+    if summary.errors:
         raise typer.Exit(1)

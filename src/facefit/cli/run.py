@@ -4,18 +4,18 @@ import csv
 import sys
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
+import facefit
 from facefit.cli import options
-from facefit.cli.terminal import complain, print_passed_over, print_table, share_bar
+from facefit.cli.terminal import print_passed_over, print_table
 from facefit.io.tables.formats import FORMATS
 from facefit.io.tables.layouts import LAYOUTS
 from facefit.io.tables.record import Record, Report
-from facefit.jobs.analysis import Settings
-from facefit.jobs.job import Job
+from facefit.tracking.starts import STRATEGIES
 
 _LISTED = 20
 
@@ -28,33 +28,34 @@ def run(
     draw: Annotated[Path | None, Option(help="Draw the results: into a picture, an .mp4, or a folder.")] = None,
     plot: Annotated[Path | None, Option(help="Plot each video's pose and openness: into a .png, or a folder.")] = None,
     model: options.Model = "default",
-    layout: Annotated[str, Option("--format", help=f"The table's columns: {' or '.join(LAYOUTS)}.")] = "facefit",
+    format: Annotated[str, Option(help=f"The table's columns: {' or '.join(LAYOUTS)}.")] = "facefit",
+    estimate: Annotated[
+        list[str] | None, Option(help="An estimator to run, or none; by default all. Can be repeated.")
+    ] = None,
     fov: Annotated[float | None, Option(help="The camera's horizontal field of view, in degrees.")] = None,
+    camera: Annotated[
+        tuple[float, float, float, float] | None, Option(metavar="FX FY CX CY", help="The camera, in pixels.")
+    ] = None,
     max_faces: options.MaxFaces = None,
     min_face: options.MinFace = None,
     start: options.Start = None,
     end: options.End = None,
+    strategy: Annotated[str, Option(help=f"How each frame's fit starts: {', '.join(STRATEGIES)}.")] = "landmarks",
+    smooth: Annotated[bool, Option(help="Filter the landmarks over time.")] = True,
+    adapt: Annotated[bool, Option(help="Learn each person's 3D shape.")] = True,
     workers: Annotated[int | None, Option(help="How many cores to use; by default, all.")] = None,
     cluster: Annotated[str | None, Option(help="The address of a Dask scheduler to run on.")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a row for each face in photos and videos. A stopped run resumes when it is repeated."""
-    settings = Settings(model, fov, max_faces, min_face, start, end, layout)
-    job = Job(inputs, settings, draw, plot, workers, cluster, overwrite)
-    with share_bar("Finding faces") as advance:
-
-        def listen(report: Report, share: float) -> None:
-            advance(share)
-            if report.error:
-                complain(report.error)
-
-        reports, passed_over = job.save(output, listen) if output else job.stream(sys.stdout.buffer, listen)
+    given: Any = locals() | {"output": output or sys.stdout.buffer, "camera": camera and facefit.Camera(*camera)}
+    summary = facefit.run(**given, progress=True)
     if output and output.is_file():
-        if output.suffix.lower() == ".csv" and layout == "facefit" and sum(each.frames for each in reports) == 1:
+        if output.suffix.lower() == ".csv" and format == "facefit" and sum(each.frames for each in summary.files) == 1:
             _show_faces(output)
-        _show_coverage(reports, output)
-        print_passed_over(passed_over)
-    if any(report.error for report in reports):
+        _show_coverage(summary.files, output)
+        print_passed_over(summary.passed_over)
+    if summary.errors:
         raise typer.Exit(1)
 
 

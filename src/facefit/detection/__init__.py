@@ -1,1 +1,1 @@
-"""The face detector: a sliding proposal network, and a closer look at what it proposes."""
+"""Finding faces: the protocol, our own detector, and the rules of overlap."""

@@ -1,4 +1,4 @@
-"""Errors of landmarks and poses. Each landmark error's name states what it is divided by."""
+"""Errors of landmarks and poses. A normalised mean error (NME) is in percent, and its name states the normaliser."""
 
 import math
 from typing import NamedTuple
@@ -6,29 +6,29 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from facefit.compute.kernel import Array, Doubles
-from facefit.geometry.placement import Points
 from facefit.geometry.schemes import IBUG_68, Scheme
+from facefit.geometry.similarity import Points
+from facefit.runtime.kernel import Array, Doubles
 
 
-def error_by_pupils(points: Points, truth: Points, scheme: Scheme = IBUG_68) -> Doubles:
-    """The mean error of (..., points) shapes, in percent of the distance between the eyes' centres."""
-    return _error(points, truth, truth[..., scheme.left_eye].mean(-1) - truth[..., scheme.right_eye].mean(-1))
+def inter_pupil_nme(points: Points, truth: Points, scheme: Scheme = IBUG_68) -> Doubles:
+    """Of (..., points) shapes, by the distance between the eyes' centres."""
+    return _nme(points, truth, truth[..., scheme.left_eye].mean(-1) - truth[..., scheme.right_eye].mean(-1))
 
 
-def error_by_outer_eyes(points: Points, truth: Points, scheme: Scheme = IBUG_68) -> Doubles:
-    """The mean error of (..., points) shapes, in percent of the distance between the outer eye corners."""
+def inter_ocular_nme(points: Points, truth: Points, scheme: Scheme = IBUG_68) -> Doubles:
+    """Of (..., points) shapes, by the distance between the outer eye corners."""
     right, left = scheme.outer_eye_corners
-    return _error(points, truth, truth[..., left] - truth[..., right])
+    return _nme(points, truth, truth[..., left] - truth[..., right])
 
 
-def error_by_box(points: Points, truth: Points, scheme: Scheme = IBUG_68) -> Doubles:
-    """The mean error of (..., points) shapes, in percent of the geometric mean of the true box's sides."""
+def box_nme(points: Points, truth: Points, scheme: Scheme = IBUG_68) -> Doubles:
+    """Of (..., points) shapes, by the geometric mean of the true box's sides."""
     width, height = (np.nanmax(part, axis=-1) - np.nanmin(part, axis=-1) for part in (truth.real, truth.imag))
-    return _error(points, truth, np.sqrt(width * height))
+    return _nme(points, truth, np.sqrt(width * height))
 
 
-def _error(points: Points, truth: Points, normaliser: Array) -> Doubles:
+def _nme(points: Points, truth: Points, normaliser: Array) -> Doubles:
     """Over the labelled points. NaN for a face whose normaliser needs one that is not."""
     return np.asarray(100 * known_mean(np.abs(points - truth)) / np.abs(normaliser))
 
@@ -39,34 +39,34 @@ def known_mean(values: Array) -> Doubles:
     return np.asarray(np.nansum(values, axis=-1) / np.where(count, count, np.nan))
 
 
-class Estimate(NamedTuple):
+class Interval(NamedTuple):
     """A figure with its 95% confidence interval, which is NaN if there are too few faces."""
 
     value: float
     low: float = math.nan
     high: float = math.nan
 
-    def within(self, least: float, most: float) -> "Estimate":
-        return Estimate(*np.clip(self, least, most).tolist())
+    def within(self, least: float, most: float) -> "Interval":
+        return Interval(*np.clip(self, least, most).tolist())
 
 
-def mean_of(values: Doubles) -> Estimate:
+def mean_of(values: Doubles) -> Interval:
     """The mean of what is not NaN, with Student's interval."""
     known = values[~np.isnan(values)]
     mean = float(known_mean(known))
     if len(known) < 2:
-        return Estimate(mean)
+        return Interval(mean)
     margin = float(special.stdtrit(len(known) - 1, 0.975) * known.std(ddof=1) / math.sqrt(len(known)))
-    return Estimate(mean, mean - margin, mean + margin)
+    return Interval(mean, mean - margin, mean + margin)
 
 
-def share_of(events: Array) -> Estimate:
+def share_of(events: Array) -> Interval:
     """The share that is true, with Wilson's interval, which holds even if none is."""
     if not len(events):
-        return Estimate(math.nan)
+        return Interval(math.nan)
     share, slack = float(events.mean()), 1.96**2 / len(events)
     middle, margin = share + slack / 2, math.sqrt(slack * share * (1 - share) + slack**2 / 4)
-    return Estimate(share, (middle - margin) / (1 + slack), (middle + margin) / (1 + slack)).within(0, 1)
+    return Interval(share, (middle - margin) / (1 + slack), (middle + margin) / (1 + slack)).within(0, 1)
 
 
 def angle_errors(angles: Array, truth: Array) -> Doubles:
@@ -74,12 +74,12 @@ def angle_errors(angles: Array, truth: Array) -> Doubles:
     return np.asarray(np.abs((angles - truth + 180) % 360 - 180))
 
 
-def rotation_gap(rotation: Doubles, truth: Doubles) -> float:
-    """The angle in degrees of the turn from one rotation to another."""
+def geodesic_error(rotation: Doubles, truth: Doubles) -> float:
+    """The angle in degrees of the rotation from one rotation to another."""
     return math.degrees(math.acos(min(max((float(np.vdot(rotation, truth)) - 1) / 2, -1), 1)))
 
 
-def area_under_roc(scores: Array, is_positive: Array) -> float:
+def roc_auc(scores: Array, is_positive: Array) -> float:
     """The chance that a positive scores above a negative."""
     negatives = np.sort(scores[~is_positive])
     below = (np.searchsorted(negatives, scores[is_positive], side) for side in ("left", "right"))

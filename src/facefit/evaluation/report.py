@@ -2,18 +2,19 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import cycle, product
 
 import numpy as np
 from PIL import ImageDraw
 
+from facefit.datasets.dataset import Dataset
+from facefit.evaluation.figures import Evaluation
 from facefit.evaluation.scores import FAILURE, Scores
 from facefit.evaluation.summaries import Summary, summaries
-from facefit.geometry.placement import Placement
-from facefit.io.datasets import Dataset
-from facefit.io.images import read_picture
+from facefit.geometry.similarity import Similarity
+from facefit.io.images import read_pillow
 from facefit.io.outputs import SIGNATURE
 
 HEAD = f'<!doctype html>\n<meta charset="utf-8">\n<meta name="generator" content="{SIGNATURE}">\n'
@@ -27,8 +28,8 @@ _WORST, _THUMBNAIL = 10, 180
 _STYLE = """
 body { font: 15px system-ui, sans-serif; max-width: 1000px; margin: 2em auto; padding: 0 1em }
 h1, h2, li, figcaption { overflow-wrap: anywhere } h2 { font-size: 1.15em; margin-top: 1.8em }
-section { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .3em .7em; text-align: right; border-bottom: 1px solid #ddd } td { white-space: nowrap }
+section { overflow-x: auto } table { padding-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .3em .7em; text-align: right; padding-bottom: 1px solid #ddd } td { white-space: nowrap }
 tr > :first-child { text-align: left; white-space: normal; overflow-wrap: anywhere; min-width: 7em }
 figure { display: inline-block; width: 180px; margin: .4em; vertical-align: top } figcaption { font-size: 12px }
 .curves { display: flex; flex-wrap: wrap; gap: 1em } .curves > svg { flex: 0 1 640px; font-size: 13px }
@@ -36,11 +37,13 @@ ul { list-style: none; padding: 0; flex: 1 1 200px }
 """
 
 
-def report_page(all_scores: Sequence[Scores], dataset: Dataset) -> str:
+def report_page(results: Mapping[str, Evaluation], dataset: Dataset) -> str:
+    all_scores = [each.scores for each in results.values()]
     title = escape(f"facefit on {dataset.path.resolve().name}")
-    overview, *details = map(_table, summaries(all_scores, dataset))
+    overview, *details = map(_table, summaries(results))
     key = (
-        f"<p>Area is that under the curve below, and a face has failed if it is missed or beyond {FAILURE:g} there. "
+        f"<p>NME is the normalised mean error, in percent. AUC is the area under the curve below, "
+        f"and a face has failed if it is missed or beyond {FAILURE:g} there. "
         "Time is the median time for a face on one thread. A figure after ± is half of a 95% interval.</p>"
     )
     measured = [scores for scores in all_scores if not np.isnan(scores.main_errors).all()]
@@ -80,12 +83,12 @@ def _worst(scores: Scores, dataset: Dataset) -> str:
     errors, figures = scores.main_errors, []
     for index in np.argsort(-errors)[: min(_WORST, np.count_nonzero(~np.isnan(errors)))]:
         face = dataset.faces[index]
-        centre, axis = Placement.of_box(face.tight_box)
+        centre, axis = Similarity.of_box(face.tight_box)
         side, corner = round(1.6 * axis.real) + 1, np.round(centre - 0.8 * axis.real * (1 + 1j))
         left, top = int(corner.real), int(corner.imag)
-        picture = read_picture(face.image).crop((left, top, left + side, top + side)).resize((_THUMBNAIL, _THUMBNAIL))
+        picture = read_pillow(face.image).crop((left, top, left + side, top + side)).resize((_THUMBNAIL, _THUMBNAIL))
         pen, jpeg = ImageDraw.Draw(picture), io.BytesIO()
-        for points, colour in ((scores.truth[index], "lime"), (scores.answers.points[index], "red")):
+        for points, colour in ((scores.truth[index], "lime"), (scores.predictions.points[index], "red")):
             for point in (points[~np.isnan(points)] - corner + (0.5 + 0.5j)) * _THUMBNAIL / side:
                 pen.ellipse((point.real - 1, point.imag - 1, point.real + 1, point.imag + 1), colour)
         picture.save(jpeg, "JPEG", quality=88, subsampling=0)

@@ -1,15 +1,12 @@
 """The tables that sum up a comparison. The terminal and the report show the same ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from facefit.compute.kernel import Array, Doubles
-from facefit.evaluation.metrics import Estimate, known_mean, mean_of, share_of
-from facefit.evaluation.scores import FAILURE, Scores
-from facefit.io.datasets import Dataset
-from facefit.io.labels import ANGLES, DIFFICULTIES
+from facefit.evaluation.figures import Evaluation
+from facefit.evaluation.metrics import Interval
 
 Row = dict[str, str]
 _NOTHING = "-"
@@ -20,80 +17,51 @@ class Summary(NamedTuple):
     rows: list[Row]
 
 
-def summaries(all_scores: Sequence[Scores], dataset: Dataset) -> Iterator[Summary]:
+def summaries(results: Mapping[str, Evaluation]) -> Iterator[Summary]:
     """The overview, and then each breakdown that the labels allow."""
-    splits, unit = _splits(dataset), all_scores[0].main_unit
-    any_missed = any(each.answers.missed.any() for each in all_scores)
-    pairs = [(scores, name, chosen) for scores in all_scores for name, chosen in splits.items()]
-    yield Summary("Mean errors", [_overview(*pair, any_missed) for pair in pairs])
-    first = all_scores[0] if len(all_scores) > 1 else None
-    yield Summary(f"95% intervals; errors in {unit}", [_intervals(*pair, first) for pair in pairs])
-
-    def breakdown(title: str, columns: Sequence[dict[str, Doubles]]) -> Iterator[Summary]:
-        if any(not np.isnan(errors).all() for each in columns for errors in each.values()):
-            cells = ({name: _with_margin(mean_of(errors)) for name, errors in each.items()} for each in columns)
-            yield Summary(title, [{"model": scores.name} | row for scores, row in zip(all_scores, cells, strict=True)])
-
-    angles = [
-        dict(zip(ANGLES, each.angle_errors.T, strict=True)) | {"mean": each.angle_errors.mean(1)} for each in all_scores
-    ]
-    yield from breakdown("Pose error in degrees", angles)
-    kinds = _difficulties(dataset)
-    by_kind = [{name: each.main_errors[chosen] for name, chosen in kinds.items()} for each in all_scores]
-    yield from breakdown(f"By difficulty (faces), in {unit}", by_kind)
-    yield from breakdown(f"By part of the face, in {unit}", [each.part_errors() for each in all_scores])
-
-
-def _splits(dataset: Dataset) -> dict[str, Array]:
-    splits = np.array([face.split or "" for face in dataset.faces])
-    names = sorted(set(splits.tolist()), key=lambda name: (-np.count_nonzero(splits == name), name))
-    return {name: splits == name for name in names if len(names) > 1} | {"all": np.ones(len(splits), np.bool_)}
-
-
-def _difficulties(dataset: Dataset) -> dict[str, Array]:
-    kinds = {name: np.array([name in face.difficulties for face in dataset.faces]) for name in DIFFICULTIES.values()}
-    if not np.any(list(kinds.values())):
-        return {}
-    kinds = {"none": ~np.any(list(kinds.values()), axis=0)} | kinds
-    return {f"{name} ({chosen.sum()})": chosen for name, chosen in kinds.items() if chosen.any()}
-
-
-def _area_and_failures(scores: Scores, chosen: Array) -> tuple[Estimate, Estimate]:
-    outcomes = scores.outcomes[chosen]
-    if np.isnan(scores.main_errors).all() and not scores.answers.missed.all():  # It does not give what is measured.
-        outcomes = outcomes[:0]
-    return mean_of(1 - np.minimum(outcomes / FAILURE, 1)), share_of(outcomes[~np.isnan(outcomes)] > FAILURE)
-
-
-def _overview(scores: Scores, split: str, chosen: Array, any_missed: bool) -> Row:
-    row = {"model": scores.name, "split": split, "faces": str(chosen.sum())}
-    if any_missed:
-        row["missed"] = str(scores.answers.missed[chosen].sum())
-    means = {f"% of {name}": errors for name, errors in scores.errors.items()} or {scores.main_unit: scores.main_errors}
-    row |= {name: _shown(float(known_mean(errors[chosen])), ".2f") for name, errors in means.items()}
-    area, failed = _area_and_failures(scores, chosen)
-    row |= {"area": _shown(area.value, ".3f"), "failed": _shown(failed.value, ".1%")}
-    return row | {"ms": _shown(scores.answers.milliseconds, ".2f"), "MB": _shown(scores.answers.megabytes, ".1f")}
-
-
-def _intervals(scores: Scores, split: str, chosen: Array, first: Scores | None) -> Row:
-    error, (area, failed) = mean_of(scores.main_errors[chosen]), _area_and_failures(scores, chosen)
-    row = {"model": scores.name, "split": split, "error": _span(error.within(0, np.inf), ".2f")}
-    row |= {"area": _span(area.within(0, 1), ".3f"), "failed": _span(failed, ".1%")}
-    if first:  # Face by face, which tells two models apart long before their own intervals part.
-        gaps = mean_of((scores.main_errors - first.main_errors)[chosen])
-        row["error less the first's"] = _NOTHING if scores is first else _span(gaps, "+.2f")
-    return row
+    first, overview, intervals = next(iter(results.values())), [], []
+    unit, any_missed = first.scores.main_unit, any(each.missed for each in results.values())
+    for name, whole in results.items():
+        for split, figures in (whole.by_split | {"all": whole}).items():
+            row = {"model": name, "split": split, "faces": str(figures.faces)}
+            row |= {"missed": str(figures.missed)} if any_missed else {}
+            errors = {f"{normaliser} NME": nme for normaliser, nme in figures.nme.items()} or {
+                unit: figures.error.value
+            }
+            row |= {title: _shown(error, ".2f") for title, error in errors.items()}
+            row |= {"AUC": _shown(figures.auc.value, ".3f"), "failed": _shown(figures.failure_rate.value, ".1%")}
+            overview.append(row | {"ms": _shown(whole.milliseconds, ".2f"), "MB": _shown(whole.megabytes, ".1f")})
+            row = {"model": name, "split": split, "error": _span(figures.error, ".2f")}
+            row |= {"AUC": _span(figures.auc, ".3f"), "failed": _span(figures.failure_rate, ".1%")}
+            if len(results) > 1:
+                row["error less the first's"] = _NOTHING if whole is first else _span(figures.difference, "+.2f")
+            intervals.append(row)
+    yield Summary("Mean errors", overview)
+    yield Summary(f"95% intervals; errors in {unit}", intervals)
+    breakdowns: dict[str, Callable[[Evaluation], dict[str, Interval]]] = {
+        "Pose error in degrees": lambda each: each.pose,
+        f"By difficulty (faces), in {unit}": lambda each: {
+            f"{kind} ({on.faces})": on.error for kind, on in each.by_difficulty.items()
+        },
+        f"By part of the face, in {unit}": lambda each: each.by_part,
+    }
+    for title, errors_of in breakdowns.items():
+        if any(not np.isnan(error.value) for each in results.values() for error in errors_of(each).values()):
+            cells = {
+                name: {key: _with_margin(error) for key, error in errors_of(each).items()}
+                for name, each in results.items()
+            }
+            yield Summary(title, [{"model": name} | row for name, row in cells.items()])
 
 
 def _shown(value: float, style: str) -> str:
     return _NOTHING if np.isnan(value) else format(value, style)
 
 
-def _span(estimate: Estimate, style: str) -> str:
-    return _NOTHING if np.isnan(estimate.low) else f"{estimate.low:{style}} to {estimate.high:{style}}"
+def _span(interval: Interval, style: str) -> str:
+    return _NOTHING if np.isnan(interval.low) else f"{interval.low:{style}} to {interval.high:{style}}"
 
 
-def _with_margin(estimate: Estimate) -> str:
-    margin = "" if np.isnan(estimate.high) else f" ±{estimate.high - estimate.value:.2f}"
-    return _shown(estimate.value, ".2f") + margin
+def _with_margin(interval: Interval) -> str:
+    margin = "" if np.isnan(interval.high) else f" ±{interval.high - interval.value:.2f}"
+    return _shown(interval.value, ".2f") + margin

@@ -1,1 +1,1 @@
-"""Similarity transforms, rotations, cameras, and the 3D face model with its fitting."""
+"""Similarity transforms, rotations, cameras and landmark schemes."""

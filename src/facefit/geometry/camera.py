@@ -43,3 +43,9 @@ class FieldOfView:
     def __post_init__(self) -> None:
         if not 0 < self.degrees < 180:
             raise FacefitError(f"the field of view must be between 0 and 180 degrees, not {self.degrees}")
+
+
+def camera_from(camera: Camera | FieldOfView | None, fov: float | None) -> Camera | FieldOfView | None:
+    if camera is not None and fov is not None:
+        raise FacefitError("give `camera` or `fov`, not both")
+    return camera if fov is None else FieldOfView(fov)

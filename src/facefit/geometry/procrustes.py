@@ -1,11 +1,11 @@
-"""Statistics of many 2D shapes, once position, size and turn are taken out."""
+"""Statistics of many 2D shapes, once position, scale and rotation are taken out."""
 
 from pathlib import Path
 
 import numpy as np
 
 from facefit.errors import DatasetError
-from facefit.geometry.placement import Placement, Points, align
+from facefit.geometry.similarity import Points, Similarity, align
 
 
 def mean_shape(shapes: Points) -> Points:
@@ -14,7 +14,7 @@ def mean_shape(shapes: Points) -> Points:
     mean = np.nanmean(centred / np.nanstd(centred, axis=1, keepdims=True), axis=0)
     for _ in range(2):
         mean = np.nanmean([align(mean, shape).to_face(shape) for shape in shapes], axis=0)
-    return Placement.around(mean, 0).to_face(mean)
+    return Similarity.around(mean, 0).to_face(mean)
 
 
 def completed(shapes: Points, source: Path) -> Points:
@@ -25,4 +25,8 @@ def completed(shapes: Points, source: Path) -> Points:
     if missing.all(0).any():
         raise DatasetError(f"{source}: point {missing.all(0).argmax()} is not labelled on any face")
     mean = mean_shape(shapes)
-    return np.where(missing, [align(mean, shape).to_image(mean) for shape in shapes], shapes)
+    return np.array([filled_in(shape, mean) for shape in shapes])
+
+
+def filled_in(points: Points, mean: Points) -> Points:
+    return np.where(np.isnan(points), align(mean, points).to_image(mean), points)

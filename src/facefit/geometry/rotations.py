@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
-from facefit.compute.kernel import Doubles, helper, kernel, portable
+from facefit.runtime.kernel import Doubles, helper, kernel, portable
 
 
 @kernel
-def head_rotation(nod: float, turn: float, tilt: float) -> Doubles:
-    """Rz(tilt) Rx(-nod) Ry(turn), in radians: the order that the models work in.
+def head_rotation(pitch: float, yaw: float, roll: float) -> Doubles:
+    """Rz(roll) Rx(-pitch) Ry(yaw), in radians: the order that the models work in.
 
-    It has no singularity at full profile, and turning the image only adds to `tilt`.
+    It has no singularity at full profile, and rotating the image only adds to `roll`.
     """
-    cos_x, sin_x, cos_y, sin_y = math.cos(nod), -math.sin(nod), math.cos(turn), math.sin(turn)
-    cos_z, sin_z = math.cos(tilt), math.sin(tilt)
+    cos_x, sin_x, cos_y, sin_y = math.cos(pitch), -math.sin(pitch), math.cos(yaw), math.sin(yaw)
+    cos_z, sin_z = math.cos(roll), math.sin(roll)
     first, second = (cos_y, 0.0, sin_y), (sin_x * sin_y, cos_x, -sin_x * cos_y)
     third = (-cos_x * sin_y, sin_x, cos_x * cos_y)
     rotation = np.empty((3, 3))

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from facefit.geometry.placement import Points
+from facefit.geometry.similarity import Points
+from facefit.runtime.kernel import Array
 
 LEAST_CORRESPONDENCES = 5
 
@@ -31,9 +32,10 @@ class Scheme:
         if any(not 0 <= index < self.points for run in (named, *self.contours) for index in run):
             raise ValueError(f"points are numbered from 0 to {self.points - 1}")
         if self.mirror and (
-            len(self.mirror) != self.points or any(self.mirror[twin] != index for index, twin in enumerate(self.mirror))
+            len(self.mirror) != self.points
+            or any(self.mirror[counterpart] != index for index, counterpart in enumerate(self.mirror))
         ):
-            raise ValueError("mirror must give every point its twin, and each twin that point")
+            raise ValueError("mirror must give every point its counterpart, and each counterpart that point")
         if len(self.outer_eye_corners) not in (0, 2) or bool(self.left_eye) != bool(self.right_eye):
             raise ValueError("give both eyes or neither")
         if self.ibug68 and (len(self.ibug68) != 68 or len(set(matched)) < LEAST_CORRESPONDENCES):
@@ -108,6 +110,21 @@ GROUPS = {
     "inner_lips": _span(60, 67),
 }
 """The named parts of iBUG's 68 points."""
+
+
+PARTS = {
+    "jaw": GROUPS["jaw"],
+    "brows": GROUPS["right_brow"] + GROUPS["left_brow"],
+    "nose": GROUPS["nose"],
+    "eyes": GROUPS["right_eye"] + GROUPS["left_eye"],
+    "mouth": GROUPS["mouth"],
+}
+"""Each of the 68 points once, in order."""
+
+
+def per_point(**by_part: float) -> Array:
+    """(68,) values, from one for each of the `PARTS`."""
+    return np.array([by_part[name] for name, members in PARTS.items() for _ in members])
 
 
 def scheme_for(points: int) -> Scheme:

@@ -1,1 +1,1 @@
-"""Sampling of luma images: pyramids and warps."""
+"""Pyramids, warps and crops."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL.Image import Transpose
 
-from facefit.compute.kernel import Array
-from facefit.geometry.placement import Points
+from facefit.geometry.similarity import Points
+from facefit.runtime.kernel import Array
 
 
 class Orientation(NamedTuple):

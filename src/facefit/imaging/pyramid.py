@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facefit.compute.bilinear import fetch, interpolate, place
-from facefit.compute.kernel import Bytes, Floats, helper, kernel, routine
-from facefit.compute.lanes import LANES, item, load, maximum, minimum, store
-from facefit.compute.octets import OCTETS, halve
-from facefit.geometry.placement import Placement, Points
+from facefit.geometry.similarity import Points, Similarity
+from facefit.runtime.kernel import Bytes, Floats, helper, kernel, routine
+from facefit.runtime.simd.bilinear import fetch, interpolate, place
+from facefit.runtime.simd.lanes import LANES, item, load, maximum, minimum, store
+from facefit.runtime.simd.octets import OCTETS, halve
 
 _LARGEST_STEP = 1.6  # Source pixels per output pixel beyond which the next level is read.
 _BATCH = 512  # Samples made at once, whose workings stay in the nearest cache.
@@ -43,10 +43,10 @@ class Pyramid(NamedTuple):
         """The full-size (H, W) image."""
         return self.pixels[: self.height * self.width].reshape(self.height, self.width)
 
-    def view(self, placement: Placement, size: int, face_size: float) -> Floats:
+    def view(self, transform: Similarity, size: int, face_size: float) -> Floats:
         """An upright square picture in whose middle the placed face is `face_size` pixels wide."""
-        across = placement.axis / face_size
-        return warp(self, placement.centre, across, 1j * across, size, size)
+        across = transform.axis / face_size
+        return warp(self, transform.centre, across, 1j * across, size, size)
 
 
 @kernel

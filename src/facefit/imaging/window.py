@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from facefit.compute.kernel import Floats
-from facefit.geometry.placement import Placement, Points
+from facefit.geometry.similarity import Points, Similarity
 from facefit.imaging.pyramid import Pyramid, warp
+from facefit.runtime.kernel import Floats
 
 
 @dataclass(frozen=True)
 class Window:
     """A square view of a photo, perhaps mirrored. Its coordinates are pixels from its middle."""
 
-    frame: Placement
+    frame: Similarity
     mirrored: bool
 
     def render(self, image: Pyramid, side: int) -> Floats:

@@ -1,1 +1,1 @@
-"""Images, datasets, tables and model files."""
+"""Images, video and tables."""

@@ -1,18 +1,20 @@
 """Every form of still image, turned into the upright 8-bit luma that models read."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from facefit.compute.kernel import Array, Bytes, kernel
-from facefit.compute.lanes import item, prefetch
-from facefit.compute.octets import OCTETS, WEIGHS_TRIPLES, weigh_triples
 from facefit.errors import ImageError
 from facefit.imaging.orientation import EXIF_ORIENTATIONS
+from facefit.imaging.picture import Picture
 from facefit.imaging.pyramid import Pyramid
 from facefit.io.image_files import check_size, load_image, naming_errors, orientation_of
+from facefit.runtime.kernel import Array, Bytes, kernel
+from facefit.runtime.simd.lanes import item, prefetch
+from facefit.runtime.simd.octets import OCTETS, WEIGHS_TRIPLES, weigh_triples
 
 ImageLike = str | os.PathLike[str] | Image.Image | Array
 
@@ -44,7 +46,11 @@ def read_colours(image: ImageLike, bgr: bool = False) -> Bytes:
     return pixels if pixels.ndim == 3 else np.stack([pixels] * 3, 2)
 
 
-def read_picture(image: ImageLike, bgr: bool = False) -> Image.Image:
+def read_picture(image: ImageLike, bgr: bool = False) -> Picture:
+    return Picture(read_pyramid(image, bgr), partial(read_colours, image, bgr))
+
+
+def read_pillow(image: ImageLike, bgr: bool = False) -> Image.Image:
     return Image.fromarray(read_colours(image, bgr))
 
 

@@ -69,6 +69,10 @@ def digest_of(path: Path) -> str:
     return digest.hexdigest()
 
 
+def digest_of_values(*values: object) -> str:
+    return xxhash.xxh3_64_hexdigest(ascii(values).encode())
+
+
 def find_media(paths: Sequence[Path], outputs: Sequence[Path] = ()) -> Inputs:
     """Files as given, and the media in folders in sorted order; each once."""
     inputs, avoided = Inputs(), {real(path) for path in outputs}

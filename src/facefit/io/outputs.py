@@ -3,11 +3,13 @@
 import os
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from facefit.errors import FacefitError
+
+PathLike = str | os.PathLike[str]
 
 SIGNATURE = "facefit"
 """Marks the pictures, videos and pages that facefit made."""
@@ -104,3 +106,17 @@ def _copy_access(original: os.stat_result, path: Path) -> None:
             os.chown(path, owner, original.st_gid)
     with suppress(PermissionError):  # Some file systems have no permissions.
         path.chmod(stat.S_IMODE(original.st_mode))
+
+
+def optional_path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(each) for each in paths]
+
+
+def check_replaceable(path: Path, is_own: Callable[[Path], bool], overwrite: bool) -> None:
+    """Unasked, facefit replaces only what it made."""
+    if not overwrite and path.exists() and not is_own(path):
+        raise FacefitError(f"{path}: exists, and facefit did not make it; pass `overwrite` to replace it")

@@ -7,7 +7,7 @@ from PIL import ExifTags, Image
 
 from facefit.errors import FacefitError
 from facefit.io.image_files import peek_image
-from facefit.io.outputs import SIGNATURE, replacing
+from facefit.io.outputs import SIGNATURE, check_replaceable, replacing
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
 
@@ -38,14 +38,12 @@ def origin_of(path: Path) -> str | None:
     return str(origin or "") if signature == SIGNATURE else None
 
 
-def check_replaceable(path: Path, is_same_input: Callable[[str], bool]) -> None:
-    """Unasked, facefit replaces only a picture of its own, whose origin shows that it came from the same input."""
-    if not path.exists():
-        return
-    if (origin := origin_of(path)) is None:
-        raise FacefitError(f"{path}: exists, and facefit did not make it; pass --overwrite to replace it")
-    if not is_same_input(origin):
-        raise FacefitError(f"{path}: was made from another input; write somewhere else, or pass --overwrite")
+def check_picture(path: Path, is_same_input: Callable[[str], bool]) -> None:
+    """Unasked, a picture is replaced only if its origin shows that it came from the same input."""
+    origin = origin_of(path)
+    check_replaceable(path, lambda _: origin is not None, overwrite=False)
+    if origin is not None and not is_same_input(origin):
+        raise FacefitError(f"{path}: was made from another input; write somewhere else, or pass `overwrite`")
 
 
 def _picture_marks(path: Path) -> tuple[object, object]:

@@ -3,10 +3,12 @@
 import gc
 import math
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +16,15 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange
 
-from facefit.compute.kernel import Bytes, kernel
-from facefit.compute.lanes import item
 from facefit.errors import VideoError, cause_of
 from facefit.imaging.orientation import Orientation
+from facefit.imaging.picture import Picture
 from facefit.imaging.pyramid import Pyramid
 from facefit.io.decoding import Decoder
 from facefit.io.image_files import MAX_PIXELS
 from facefit.io.timeline import Timeline
+from facefit.runtime.kernel import Bytes, kernel
+from facefit.runtime.simd.lanes import item
 
 # Only real containers, and only from disk: playlists and the like can name other files or addresses.
 _CONTAINERS = """mov matroska avi mpeg mpegts mpegvideo asf flv ogg mxf dv gif yuv4mpegpipe nut rm ivf
@@ -37,9 +40,7 @@ _UNSPECIFIED, _BT2020, _BT2020_CONSTANT_LUMINANCE = 2, 9, 10
 _USUAL_MATRICES = (0, 1, _UNSPECIFIED, 4, 5, 6, 7, _BT2020)
 _STAND_INS = {3: _UNSPECIFIED, _BT2020_CONSTANT_LUMINANCE: _BT2020}
 
-if hasattr(os, "register_at_fork"):
-    # A finished decoder lingers in a reference cycle. Freed in a forked child, it would wait for ever for its threads.
-    os.register_at_fork(before=gc.collect)
+_LINGERING = threading.Event()  # Whether a decoder with threads has finished since the last fork.
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,8 @@ class VideoFrame:
     _orientation: Orientation
     _path: Path
 
-    def pyramid(self) -> Pyramid:
-        return Pyramid.of(self.luma())
+    def picture(self) -> Picture:
+        return Picture(Pyramid.of(self.luma()), self.colours)
 
     def luma(self) -> Bytes:
         """(H, W), full range."""
@@ -117,7 +118,7 @@ def read_video(
 ) -> Iterator[VideoFrame]:
     """Every frame that decodes, from `start` to before `end` in seconds. After damage, `VideoError` follows them."""
     path, first, last = Path(path), (start or 0) - _ROUNDING, math.inf if end is None else end - _ROUNDING
-    with open_video(path) as container:
+    with open_video(path) as container, _guarding_forks() if threads > 1 else nullcontext():
         stream = _video_stream(container, path)
         stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
         interval, aspect = 1 / Fraction(stream.guessed_rate or 25), stream.sample_aspect_ratio or 1
@@ -141,6 +142,27 @@ def read_video(
             raise VideoError(f"{path}: holds no frames")
         if time < first:
             raise VideoError(f"{path}: its last frame is at {time:.2f} s, before the start at {start:g} s")
+
+
+@contextmanager
+def _guarding_forks() -> Iterator[None]:
+    """A finished decoder lingers in a reference cycle. Freed in a forked child, it would wait for its threads."""
+    _watch_forks()
+    try:
+        yield
+    finally:
+        _LINGERING.set()
+
+
+@cache
+def _watch_forks() -> None:
+    def collect() -> None:
+        if _LINGERING.is_set():
+            _LINGERING.clear()
+            gc.collect()
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=collect)
 
 
 def _video_stream(container: Any, path: Path) -> Any:

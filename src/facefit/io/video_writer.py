@@ -9,8 +9,8 @@ from typing import Any
 import av
 import numpy as np
 
-from facefit.compute.kernel import Bytes
 from facefit.io.outputs import SIGNATURE
+from facefit.runtime.kernel import Bytes
 
 
 @contextmanager

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from facefit.compute.kernel import Array, Floats, kernel
-from facefit.geometry.placement import Placement
+from facefit.geometry.similarity import Similarity
 from facefit.imaging.pyramid import Pyramid, warp
+from facefit.runtime.kernel import Array, Floats, kernel
 
 _NOISE = np.random.default_rng(0).standard_normal(1 << 20, np.float32)  # Slicing it beats drawing anew.
 
@@ -19,7 +19,7 @@ def noise_like(array: Floats, rng: Generator) -> Floats:
     return _NOISE[start : start + array.size].reshape(array.shape)
 
 
-def random_turn(rng: Generator, scale: float, degrees: float) -> complex:
+def random_stretch(rng: Generator, scale: float, degrees: float) -> complex:
     """A factor with normally distributed log scale and angle."""
     return complex(np.exp(complex(rng.normal(0, scale), np.radians(rng.normal(0, degrees)))))
 
@@ -28,8 +28,8 @@ def random_shift(rng: Generator, spread: float) -> complex:
     return complex(rng.normal(0, spread), rng.normal(0, spread))
 
 
-def jittered(frame: Placement, rng: Generator, shift: float, scale: float, degrees: float) -> Placement:
-    return frame.moved(random_shift(rng, shift), random_turn(rng, scale, degrees))
+def jittered(frame: Similarity, rng: Generator, shift: float, scale: float, degrees: float) -> Similarity:
+    return frame.moved(random_shift(rng, shift), random_stretch(rng, scale, degrees))
 
 
 def degrade(view: Floats, rng: Generator, blur: float, strength: float = 1.0) -> Floats:
@@ -61,14 +61,14 @@ def occlude(view: Floats, rng: Generator, centre: complex, face_size: float, tex
     """Paste a blob of some photo, or a plain one, near `centre`. Returns the (H, W) mask of what it hides."""
     rows, columns = view.shape
     source = textures[int(rng.integers(len(textures)))]
-    step = random_turn(rng, 0.7, 180) * 60 / face_size
+    step = random_stretch(rng, 0.7, 180) * 60 / face_size
     middle = complex(rng.uniform(0, source.width), rng.uniform(0, source.height))
     texture = warp(source, middle, step, 1j * step, rows, columns)
     if rng.random() < 0.4:
         texture = rng.uniform(0.02, 0.4) * (texture - texture.mean()) + rng.uniform(0, 255)
     radius = face_size * rng.uniform(0.1, 0.42)
     mask = np.zeros(view.shape, np.bool_)
-    axis = radius * random_turn(rng, 0, 180)
+    axis = radius * random_stretch(rng, 0, 180)
     shape = np.exp(rng.normal(0, 0.45)), rng.random(), rng.uniform(0, 0.25)
     _paste(view, texture.astype(np.float32), mask, centre, axis, *shape, rng.uniform(0.7, 0.03 * face_size + 0.7))
     return mask

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from facefit.compute.kernel import Floats
-from facefit.geometry.placement import Placement, Points
+from facefit.geometry.similarity import Points, Similarity
+from facefit.runtime.kernel import Floats
 
 # Each eye's iBUG points, from image left to right: the upper lid, and the lower.
 _LIDS = (([36, 37, 38, 39], [36, 41, 40, 39]), ([42, 43, 44, 45], [42, 47, 46, 45]))
@@ -16,7 +16,7 @@ def shut_eyes(view: Floats, points: Points, amount: float) -> Points:
     """Stretch the lids over both eyes in place, wholly if `amount` is 1. Returns the new landmarks."""
     points = points.copy()
     for upper, lower in _LIDS:
-        eye = Placement(points[upper[0]], points[upper[-1]] - points[upper[0]])
+        eye = Similarity(points[upper[0]], points[upper[-1]] - points[upper[0]])
         if eye.size < 4:
             continue
         middle, reach = eye.centre + eye.axis / 2, eye.size

@@ -10,12 +10,21 @@ from functools import cache
 
 import numpy as np
 
-from facefit.compute.kernel import Array, Doubles, Floats
-from facefit.geometry import morphable
-from facefit.geometry.head import HeadMesh
-from facefit.geometry.morphable import NOD, SCALE_X, SCALE_Y, SHIFT_X, SHIFT_Y, TURN
-from facefit.geometry.placement import Placement, Points, as_points, as_xy, bounds
-from facefit.synthesis.raster import empty_canvas, exposure, rasterise
+from facefit.geometry.similarity import Points, Similarity, as_points, as_xy, bounds
+from facefit.morphable.mesh import HeadMesh
+from facefit.morphable.model import (
+    PITCH,
+    SCALE_X,
+    SCALE_Y,
+    SHIFT_X,
+    SHIFT_Y,
+    YAW,
+    rotation_of,
+    scale_of,
+    translation_of,
+)
+from facefit.runtime.kernel import Array, Doubles, Floats
+from facefit.synthesis.raster import empty_canvas, rasterise, surface_visibility
 
 _SPOKES = 40
 _RINGS = np.array([0, 14, 35, 70, 130, 260, 1500])
@@ -39,7 +48,7 @@ class Turned:
     _layers: tuple[tuple[Points, Doubles, Points, Array], ...]
     """Back to front: where vertices now are, their depths, where they were, and their triangles."""
 
-    def sources(self, canvas: Placement, height: int, width: int) -> Points:
+    def sources(self, canvas: Similarity, height: int, width: int) -> Points:
         """(H, W): the photo's point for each pixel of a picture that `canvas` lays on the photo."""
         result = empty_canvas(height, width, 3)
         for targets, depths, sources, triangles in self._layers:
@@ -54,26 +63,26 @@ class MeshedPhoto:
     def __init__(self, head: HeadMesh, points: Points, parameters: Doubles) -> None:
         self._head, self._parameters = head, parameters.copy()
         self._parameters[[SCALE_X, SCALE_Y]] = parameters[[SCALE_X, SCALE_Y]].mean()
-        self._frame = Placement(morphable.origin_of(parameters), complex(morphable.scale_of(parameters)))
-        self._rotation = morphable.rotation_of(parameters)
+        self._frame = Similarity(translation_of(parameters), complex(scale_of(parameters)))
+        self._rotation = rotation_of(parameters)
         vertices = head.model.vertices(parameters) @ self._rotation.T
         labels = as_xy(self._frame.to_face(points))
-        self._vertices = _bend(vertices, head.model.on_outline(vertices, parameters[TURN]), labels)
+        self._vertices = _bend(vertices, head.model.on_outline(vertices, parameters[YAW]), labels)
         self._leftover = np.zeros((len(points), 3))
-        self._leftover[:, :2] = labels - head.model.on_outline(self._vertices, parameters[TURN])[:, :2]
+        self._leftover[:, :2] = labels - head.model.on_outline(self._vertices, parameters[YAW])[:, :2]
         self._anchors = _anchors_around(self._vertices)
 
-    def turned(self, nod: float, turn: float) -> Turned:
-        """The face at these angles of `head_rotation`, in radians. Its tilt stays."""
+    def turned(self, pitch: float, yaw: float) -> Turned:
+        """The face at these angles of `head_rotation`, in radians. Its roll stays."""
         parameters = self._parameters.copy()
-        parameters[[NOD, TURN]] = nod, turn
-        change = (morphable.rotation_of(parameters) @ self._rotation.T).T
+        parameters[[PITCH, YAW]] = pitch, yaw
+        change = (rotation_of(parameters) @ self._rotation.T).T
         # Turning about the silhouette's middle, as on a neck, leaves the background where it was.
         swing = self._anchors[0] - self._anchors[0] @ change
         origin = self._frame.to_image(as_points(swing[:2]))
         parameters[[SHIFT_X, SHIFT_Y]] = origin.real, origin.imag
         vertices, leftover = self._vertices @ change + swing, self._leftover @ change
-        on_outline = self._head.model.on_outline(vertices, turn)
+        on_outline = self._head.model.on_outline(vertices, yaw)
 
         before = as_points(self._anchors[:, :2])
         anchors = self._anchors @ change + swing
@@ -87,7 +96,7 @@ class MeshedPhoto:
             to_image(as_points((on_outline + leftover)[:, :2])),
             vertices[: len(leftover)] + leftover - swing,
             parameters,
-            exposure(vertices, self._head.triangles, on_outline),
+            surface_visibility(vertices, self._head.triangles, on_outline),
             ((to_image(after), anchors[:, 2], to_image(before), anchor_triangles), (*face, self._head.triangles)),
         )
 
@@ -108,7 +117,7 @@ def _bend(vertices: Doubles, landmarks: Doubles, labels: Doubles) -> Doubles:
 def _anchors_around(vertices: Doubles) -> Doubles:
     """(1 + rings x spokes, 3): a hub behind the face, then rings from its silhouette outwards."""
     flat = as_points(vertices[:, :2])
-    along_spokes = (flat - Placement.of_box(bounds(flat)).centre) / _DIRECTIONS[:, None]
+    along_spokes = (flat - Similarity.of_box(bounds(flat)).centre) / _DIRECTIONS[:, None]
     silhouette = vertices[np.argmax(along_spokes.real - 0.05 * along_spokes.imag**2, axis=1)]
     depths = silhouette[:, 2]
     for _ in range(3):  # The silhouette jumps in depth where it passes from cheek to brow or nose.

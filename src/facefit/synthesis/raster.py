@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from facefit.compute.kernel import Array, Doubles, Floats, kernel
+from facefit.runtime.kernel import Array, Doubles, Floats, kernel
 
 
 @kernel
@@ -48,7 +48,7 @@ def depth_behind(depths: Floats, points: Doubles) -> Doubles:
     return np.asarray(points[:, 2] - depths[rows, columns].max(1))
 
 
-def exposure(vertices: Doubles, triangles: Array, points: Doubles) -> Doubles:
+def surface_visibility(vertices: Doubles, triangles: Array, points: Doubles) -> Doubles:
     """1 for points on the visible surface of a mesh in millimetres, falling to 0 as they go behind it."""
     corner = np.append(vertices[:, :2].min(0), 0)
     width, height = np.ptp(vertices[:, :2], axis=0).astype(int) // 2 + 2

@@ -6,18 +6,21 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from facefit.compute.kernel import Array, Doubles, Floats
-from facefit.geometry.morphable import NOD, TURN
-from facefit.geometry.placement import Placement, Points
-from facefit.geometry.schemes import Scheme
+from facefit.datasets.dataset import Dataset
+from facefit.datasets.labels import LabelledFace
+from facefit.geometry.schemes import IBUG_68, Scheme
+from facefit.geometry.similarity import Points, Similarity
 from facefit.imaging.pyramid import Pyramid, sample
 from facefit.imaging.window import Window
 from facefit.io.images import read_pyramid
-from facefit.io.labels import LabelledFace
-from facefit.loading import bundled_head
+from facefit.models.loading import bundled_head
+from facefit.morphable.fitting import MAX_REPROJECTION_ERROR, adapt_to_labels, fit_parameters, reprojection_error
+from facefit.morphable.model import PITCH, YAW, MorphableModel
+from facefit.runtime.kernel import Array, Doubles, Floats
 from facefit.synthesis.profiling import MeshedPhoto, Turned
 
 _LARGEST_FACE = 200  # Pixels. No model looks closer, so larger faces are stored shrunk.
+_ADAPTING_FACES = 1000
 _CONTEXT = 3.0  # Face sizes kept around a face.
 
 
@@ -29,17 +32,19 @@ class PoseRange:
     pitch: float = 40
 
     def draw(self, rng: Generator, parameters: Doubles) -> tuple[float, float]:
-        """A new nod and turn, in radians.
+        """A new pitch and yaw, in radians.
 
         A head is only turned further the way that it faces, which shows no skin that the photo hides.
-        Steep nods go with small turns: the two together leave too little of the photo in view.
+        A steep pitch goes with a small change of yaw: the two together leave too little of the photo in view.
         """
-        nod, turn = np.degrees(parameters[[NOD, TURN]])
-        side = np.sign(turn) if abs(turn) > 6 else rng.choice([-1, 1])
-        new_turn = side * rng.uniform(min(side * turn, self.yaw), self.yaw) if abs(turn) < self.yaw else turn
-        reach = self.pitch * (1 - 0.5 * abs(new_turn - turn) / 90)
-        new_nod = np.clip(nod + rng.triangular(-1, 0, 1) * 1.2 * reach, -max(self.pitch, -nod), max(self.pitch, nod))
-        return float(np.radians(new_nod)), float(np.radians(new_turn))
+        pitch, yaw = np.degrees(parameters[[PITCH, YAW]])
+        side = np.sign(yaw) if abs(yaw) > 6 else rng.choice([-1, 1])
+        new_yaw = side * rng.uniform(min(side * yaw, self.yaw), self.yaw) if abs(yaw) < self.yaw else yaw
+        reach = self.pitch * (1 - 0.5 * abs(new_yaw - yaw) / 90)
+        new_pitch = np.clip(
+            pitch + rng.triangular(-1, 0, 1) * 1.2 * reach, -max(self.pitch, -pitch), max(self.pitch, pitch)
+        )
+        return float(np.radians(new_pitch)), float(np.radians(new_yaw))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +56,7 @@ class Subject:
     scheme: Scheme
     labelled: Array
     """For each point, false if it is only a guess that stands in for a missing label."""
-    box: Placement | None = None
+    box: Similarity | None = None
     parameters: Doubles | None = None
     """Of the 3D model, if it fits."""
     turned: Turned | None = None
@@ -59,17 +64,17 @@ class Subject:
     @classmethod
     def load(cls, face: LabelledFace, points: Points, scheme: Scheme) -> "Subject":
         """Read a face, keeping no more of its photo than training can use. `points` has no NaN."""
-        image, tight = read_pyramid(face.image), Placement.around(points, 0)
+        image, tight = read_pyramid(face.image), Similarity.around(points, 0)
         labelled = ~np.isnan(face.points)
-        box = None if face.box is None else Placement.of_box(face.box)
+        box = None if face.box is None else Similarity.of_box(face.box)
         if tight.size <= _LARGEST_FACE and image.height * image.width <= (_CONTEXT * tight.size) ** 2:
             return cls(image, points, scheme, labelled, box)
         step = max(1.0, tight.size / _LARGEST_FACE)
         half = round(_CONTEXT * tight.size / step / 2)
-        window = Window(Placement(complex(np.round(tight.centre)), complex(step)), mirrored=False)
+        window = Window(Similarity(complex(np.round(tight.centre)), complex(step)), mirrored=False)
         crop = Pyramid.of(np.rint(window.render(image, 2 * half + 1)).astype(np.uint8))
         if box is not None:
-            box = Placement((box.centre - window.frame.centre) / step + half * (1 + 1j), box.axis / step)
+            box = Similarity((box.centre - window.frame.centre) / step + half * (1 + 1j), box.axis / step)
         return cls(crop, window.points(points) + half * (1 + 1j), scheme, labelled, box)
 
     def posed(self, rng: Generator, poses: PoseRange) -> "Subject":
@@ -90,3 +95,22 @@ class Subject:
         canvas = window.frame.moved(-(side - 1) / 2 * (1 + 1j), 1)
         view = sample(self.image, self.turned.sources(canvas, side, side), canvas.size)
         return np.ascontiguousarray(view[:, ::-1]) if window.mirrored else view
+
+
+def face_model_for(dataset: Dataset) -> MorphableModel | None:
+    """The bundled 3D model, adapted to where these labels put each landmark."""
+    if not dataset.scheme.ibug68:
+        return None
+    faces = dataset.faces[:: 1 + len(dataset.faces) // _ADAPTING_FACES]
+    shapes = np.array([dataset.scheme.as_ibug(face.points) for face in faces])
+    return adapt_to_labels(bundled_head().model.landmarks_only(), shapes, IBUG_68.mirror)
+
+
+def fitted(subject: Subject, face_model: MorphableModel | None) -> Subject:
+    """With the 3D model's parameters, if it fits the labels."""
+    if face_model is None:
+        return subject
+    points = subject.scheme.as_ibug(subject.points)
+    parameters = fit_parameters(face_model, points)
+    fits = reprojection_error(face_model.table, parameters, points) < MAX_REPROJECTION_ERROR
+    return replace(subject, parameters=parameters) if fits else subject

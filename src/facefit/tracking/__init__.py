@@ -1,1 +1,1 @@
-"""Following faces through video: starts, search, identity, smoothing and adaptation."""
+"""The parts of a tracker: association, identity, start strategies, smoothing and adaptation."""

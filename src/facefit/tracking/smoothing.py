@@ -6,72 +6,100 @@ So a blink or a spoken word passes at full depth, and lag is never more than the
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from facefit.alignment.aligner import Fit
-from facefit.compute.kernel import Array, Doubles, kernel
-from facefit.geometry.placement import Points
-from facefit.geometry.shapes import ShapeModel
+from facefit.alignment.shape_model import ShapeModel
+from facefit.geometry.schemes import IBUG_68, PARTS, per_point
+from facefit.geometry.similarity import Points
+from facefit.runtime.kernel import Array, Doubles, kernel
 
-# Jaw, brows, nose, each eye, mouth. Noise is a share of the face's size, plus a little of a pixel.
-_PARTS = np.repeat(np.arange(6), [17, 10, 9, 6, 6, 20])
-_NOISE = np.array([0.0042, 0.003, 0.0022, 0.002, 0.002, 0.0024])
+# A point's measurement noise is a share of the face's size, plus a little of a pixel.
+_NOISE = per_point(jaw=0.0042, brows=0.003, nose=0.0022, eyes=0.002, mouth=0.0024)
 _NOISE_PIXELS = 0.12
-_DRIFT = 0.2  # The variance that a resting point gains in a second, in measurement variances.
+_HIDDEN_NOISE = 3  # Further variances, for a point that cannot be seen.
+_PART = per_point(jaw=0, brows=1, nose=2, eyes=3, mouth=4)
+_PART[list(IBUG_68.left_eye)] = 5  # One eye can wink.
+_PART_COUNT = 6
+_DRIFT = 0.2  # The process noise of a resting point in a second, in measurement variances.
+# The mean normalised innovation that noise can explain. The fewer points show a change, the larger it must be.
+_FACE_GATE, _PART_GATE, _POINT_GATE = 1.5, 2.5, 6.0
+_MOTION_GAIN, _MOTION_SQUARED_GAIN = 0.3, 0.1  # From the excess over a gate to process noise.
+_AN_AGE = 1e9  # Seconds, after which nothing of an earlier state counts.
 
 
-class Estimate(NamedTuple):
-    points: Points
+class FilterState(NamedTuple):
+    means: Array
     variances: Doubles
-    gained: Doubles
-    """The process noise between the frame before and this one."""
+    process_noise: Doubles
+    """Between the frame before and this one."""
 
 
-def parts_of(shape: ShapeModel) -> Array:
-    """The part of the face that each point moves with. Points of unknown meaning are all one part."""
-    return _PARTS[shape.nearest_ibug] if shape.face_model else np.ones(shape.count, _PARTS.dtype)
+def nearest_ibug(shape: ShapeModel) -> Array:
+    """The iBUG point that each point moves like. Points of unknown meaning all move like a brow."""
+    return shape.nearest_ibug if shape.face_model else np.full(shape.count, PARTS["brows"][0])
 
 
-def filter_points(before: Estimate | None, fit: Fit, parts: Array, size: float, elapsed: float) -> Estimate:
+def filter_points(before: FilterState | None, fit: Fit, ibug: Array, size: float, elapsed: float) -> FilterState:
     """The causal estimate, from the last one and a fit made `elapsed` seconds after it."""
-    if before is None:  # As if last seen an age ago.
-        before, elapsed = Estimate(fit.points, np.zeros(len(fit.points)), np.zeros(len(fit.points))), 1e9
+    if before is None:
+        before, elapsed = _unfiltered(fit.points), _AN_AGE
     visibility = np.ones(len(fit.points)) if fit.visibility is None else fit.visibility
-    return Estimate(*_update(before.points, before.variances, fit.points, visibility, parts, size, elapsed))
+    return FilterState(*_update(before.means, before.variances, fit.points, visibility, ibug, size, elapsed))
+
+
+def filter_measurements(before: FilterState | None, values: Doubles, seconds: Doubles, elapsed: float) -> FilterState:
+    """The same for estimators' measurements: random walks of unit noise, each smoothed over its `seconds`."""
+    before = before or _unfiltered(np.full(len(values), np.nan))
+    is_unbroken = ~np.isnan(before.means + values)
+    process_noise = (np.where(is_unbroken, elapsed, _AN_AGE) / (seconds + 1 / _AN_AGE)) ** 2
+    gain = (before.variances + process_noise) / (before.variances + process_noise + 1)
+    return FilterState(
+        np.where(is_unbroken, before.means + gain * (values - before.means), values), gain, process_noise
+    )
+
+
+def _unfiltered(values: Array) -> FilterState:
+    return FilterState(values, np.zeros(len(values)), np.zeros(len(values)))
 
 
 @kernel
 def _update(
-    before: Points, variances: Doubles, measured: Points, visibility: Doubles, parts: Array, size: float, elapsed: float
+    before: Points, variances: Doubles, measured: Points, visibility: Doubles, ibug: Array, size: float, elapsed: float
 ) -> tuple[Points, Doubles, Doubles]:
     count = len(measured)
-    noise, surprise = np.empty(count), np.empty(count)
-    part_surprise, members, overall = np.zeros(len(_NOISE)), np.zeros(len(_NOISE)), 0.0
+    noise, innovations = np.empty(count), np.empty(count)  # The latter squared, and in units of the former.
+    part_sums, part_sizes, overall = np.zeros(_PART_COUNT), np.zeros(_PART_COUNT), 0.0
     for index in range(count):
-        noise[index] = ((_NOISE[parts[index]] * size) ** 2 + _NOISE_PIXELS**2) * (4 - 3 * visibility[index])
+        noise[index] = (_NOISE[ibug[index]] * size) ** 2 + _NOISE_PIXELS**2
+        noise[index] *= 1 + _HIDDEN_NOISE * (1 - visibility[index])
         gap = measured[index] - before[index]
-        surprise[index] = (gap.real**2 + gap.imag**2) / noise[index]
-        part_surprise[parts[index]] += surprise[index]
-        members[parts[index]] += 1
-        overall += surprise[index] / count
-    points, after, gained = np.empty(count, np.complex128), np.empty(count), np.empty(count)
+        innovations[index] = (gap.real**2 + gap.imag**2) / noise[index]
+        part_sums[_PART[ibug[index]]] += innovations[index]
+        part_sizes[_PART[ibug[index]]] += 1
+        overall += innovations[index] / count
+    points, after, process_noise = np.empty(count, np.complex128), np.empty(count), np.empty(count)
     for index in range(count):
-        # The fewer the points that show it, the larger a change must be to count.
-        part = part_surprise[parts[index]] / members[parts[index]]
-        motion = max(overall - 1.5, part - 2.5, surprise[index] - 6, 0.0)
-        gained[index] = noise[index] * (_DRIFT * elapsed + motion * (0.3 + 0.1 * motion))
-        expected = variances[index] + gained[index]
-        gain = expected / (expected + noise[index])
+        part = part_sums[_PART[ibug[index]]] / part_sizes[_PART[ibug[index]]]
+        motion = max(overall - _FACE_GATE, part - _PART_GATE, innovations[index] - _POINT_GATE, 0.0)
+        process_noise[index] = noise[index] * (
+            _DRIFT * elapsed + motion * (_MOTION_GAIN + _MOTION_SQUARED_GAIN * motion)
+        )
+        predicted = variances[index] + process_noise[index]
+        gain = predicted / (predicted + noise[index])
         points[index], after[index] = before[index] + gain * (measured[index] - before[index]), gain * noise[index]
-    return points, after, gained
+    return points, after, process_noise
 
 
-def smooth_backwards(estimates: Sequence[Estimate]) -> list[Points]:
-    """Each frame's points in the light of the later ones too (Rauch, Tung and Striebel)."""
-    smoothed = [estimates[-1].points]
-    for estimate, following in zip(estimates[-2::-1], estimates[:0:-1], strict=True):
-        pull = estimate.variances / (estimate.variances + following.gained)
-        smoothed.append(estimate.points + pull * (smoothed[-1] - estimate.points))
+def smooth_backwards(states: Sequence[FilterState]) -> list[FilterState]:
+    """Each frame's means in the light of the later ones too (Rauch, Tung and Striebel)."""
+    smoothed = list(states[-1:])
+    for following, state in pairwise(reversed(states)):
+        change = smoothed[-1].means - state.means
+        change[change != change] = 0  # Nothing is carried across a measurement that is missing.
+        gain = state.variances / (state.variances + following.process_noise)
+        smoothed.append(FilterState(state.means + gain * change, state.variances, state.process_noise))
     return smoothed[::-1]

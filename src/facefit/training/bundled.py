@@ -10,13 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from facefit.io.datasets import is_validation, read_dataset, read_empty_scenes, read_scenes
-from facefit.io.model_files import BUNDLED, write_model
-from facefit.loading import save_aligner
-from facefit.training.appearance import train_appearance
+from facefit.datasets.dataset import is_validation, read_dataset
+from facefit.datasets.scenes import read_empty_scenes, read_scenes
+from facefit.models.files import BUNDLED, write_model
+from facefit.models.loading import save_aligner
+from facefit.runtime.progress import showing_progress
 from facefit.training.faces import TrainingFaces
 from facefit.training.head_mesh import build_head
-from facefit.training.progress import with_progress
+from facefit.training.identity import train_embedding
 from facefit.training.runs import Training
 from facefit.training.scenes import Photo, landmark_photos
 
@@ -30,7 +31,7 @@ _IMAGENET = "timm/mobilenetv2_100.ra_in1k, trained on ImageNet"
 _DATA = {
     "head": [_ICT],
     "detector": [_WIDER, _W300, _WFLW, _NO_FACE],
-    "appearance": [_W300, _ICT],
+    "embedding": [_W300, _ICT],
     "ccr": [_W300, _ICT],
     "accurate": [_W300, _WFLW, _WIDER, _NO_FACE, _ICT, _IMAGENET],
     "default": [_W300, f"{_WFLW} and {_WIDER}, model-labelled by accurate", _NO_FACE, _ICT],
@@ -56,13 +57,13 @@ def _detector(data: Path, work: Path, into: Path) -> None:
     photos = [Photo.of_scene(scene) for scene in scenes if not is_validation(scene.image)]
     for dataset in (read_dataset(data / name, training=True) for name in ("300w", "wflw")):
         photos += landmark_photos([face for face in dataset.faces if not is_validation(face.image)], dataset.scheme)
-    detector = train_detector(photos, progress=with_progress, checkpoints=work)
+    detector = train_detector(photos, checkpoints=work)
     write_model(into / "detector.facefit", "detector", detector, card("detector"))
 
 
-def _appearance(data: Path, work: Path, into: Path) -> None:
-    model = train_appearance(TrainingFaces.load(read_dataset(data / "300w", training=True)), progress=with_progress)
-    write_model(into / "appearance.facefit", "appearance", model, card("appearance"))
+def _embedding(data: Path, work: Path, into: Path) -> None:
+    model = train_embedding(TrainingFaces.load(read_dataset(data / "300w", training=True)))
+    write_model(into / "embedding.facefit", "embedding", model, card("embedding"))
 
 
 def training_of(name: str, data: Path) -> Training:
@@ -76,7 +77,7 @@ def training_of(name: str, data: Path) -> Training:
 
 
 def _landmarks(name: str, data: Path, work: Path, into: Path) -> None:
-    training = replace(training_of(name, data), checkpoint=work / f"{name}.pt", progress=with_progress)
+    training = replace(training_of(name, data), checkpoint=work / f"{name}.pt", teacher_labels=work / "labels")
     model = training.run(read_dataset(data / "300w", training=True))
     save_aligner(into / f"{name}.facefit", model, {"method": training.method, **card(name)})
 
@@ -84,7 +85,7 @@ def _landmarks(name: str, data: Path, work: Path, into: Path) -> None:
 BUILDERS: dict[str, Callable[[Path, Path, Path], None]] = {
     "head": _head,
     "detector": _detector,
-    "appearance": _appearance,
+    "embedding": _embedding,
     **{name: partial(_landmarks, name) for name in ("ccr", "accurate", "default")},
 }
 
@@ -96,7 +97,8 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("out/checkpoints"), help="delete it to start afresh")
     parser.add_argument("--into", type=Path, default=BUNDLED, help="by default, in place of the bundled one")
     arguments = parser.parse_args()
-    BUILDERS[arguments.name](arguments.data, arguments.work, arguments.into)
+    with showing_progress():
+        BUILDERS[arguments.name](arguments.data, arguments.work, arguments.into)
 
 
 if __name__ == "__main__":

@@ -4,30 +4,32 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from facefit.alignment.coupling import advance
-from facefit.compute.kernel import Doubles, Floats
-from facefit.evaluation.metrics import rotation_gap
-from facefit.geometry.morphable import rotation_of
-from facefit.geometry.placement import Placement, Points
-from facefit.geometry.shapes import ShapeModel
+from facefit.alignment.coupled.coupling import take_steps
+from facefit.alignment.shape_model import ShapeModel
+from facefit.evaluation.metrics import geodesic_error
+from facefit.geometry.similarity import Points, Similarity
+from facefit.morphable.model import rotation_of
+from facefit.runtime.kernel import Doubles, Floats
 
 _PARAMETER_RATES = (0.0, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6)
 _POINT_RATES = (0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)
 
 
-def best_rates(shape: ShapeModel, states: Floats, updates: Sequence[Floats], targets: Floats) -> tuple[float, float]:
+def best_coupling_rates(
+    shape: ShapeModel, states: Floats, updates: Sequence[Floats], targets: Floats
+) -> tuple[float, float]:
     """Eta by the rotation's error and xi by the points', from a stage's updates and the true ones."""
 
     def after(steps: Sequence[Floats] | Floats, *rates: float) -> list[tuple[Points, Doubles]]:
         pairs = zip(np.ascontiguousarray(states), steps, strict=True)
-        return [advance(*pair, shape.count, Placement(0j, 1 + 0j), shape.table, *rates) for pair in pairs]
+        return [take_steps(*pair, shape.count, Similarity(0j, 1 + 0j), shape.table, *rates) for pair in pairs]
 
     true_points = np.array([points for points, _ in after(targets, 0.0, 0.0)])
     true_rotations = [rotation_of(parameters) for _, parameters in after(np.nan_to_num(targets), 0.0, 0.0)]
 
     def rotation_error(rate: float) -> float:
         rotations = (rotation_of(parameters) for _, parameters in after(updates, rate, 0.0))
-        return sum(map(rotation_gap, rotations, true_rotations))
+        return sum(map(geodesic_error, rotations, true_rotations))
 
     def point_error(rate: float) -> float:
         return float(np.nanmean(np.abs([points for points, _ in after(updates, 0.0, rate)] - true_points)))

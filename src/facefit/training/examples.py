@@ -1,4 +1,4 @@
-"""An endless stream of altered faces with a start each, for models that warp the image themselves."""
+"""An endless stream of augmented faces with a start each, for models that warp the image themselves."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,19 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from facefit.compute.kernel import Array, Doubles
-from facefit.geometry.fitting import refit
-from facefit.geometry.morphable import RIGID, placed
-from facefit.geometry.placement import Placement, Points
+from facefit.geometry.schemes import PARTS
+from facefit.geometry.similarity import Points, Similarity
 from facefit.imaging.pyramid import Pyramid
 from facefit.imaging.window import Window
+from facefit.morphable.fitting import refine_parameters
+from facefit.morphable.model import RIGID, transformed
+from facefit.runtime.kernel import Array, Doubles
 from facefit.synthesis.augmentation import jittered
 from facefit.synthesis.eyelids import shut_eyes
-from facefit.synthesis.pictures import Hardship, Picture, take_picture
 from facefit.synthesis.subjects import PoseRange, Subject
+from facefit.synthesis.views import Augmentation, View, augmented_view
 from facefit.training.faces import TrainingFaces, random_start
 
-_SPAN = 1.9  # The side of a picture, in faces.
+_SPAN = 1.9  # The side of a view, in faces.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,17 +30,19 @@ class Example:
     parameters: Doubles
     uncovered: Doubles
     facing: Doubles
-    start: Placement
+    start: Similarity
+    is_negative: bool = False
+    """If so, it has no face to find from its start, and teaches only confidence."""
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Nothing is stored: each picture is made, used for a few starts, and dropped."""
+    """Nothing is stored: each view is made, used for a few starts, and dropped."""
 
     faces: TrainingFaces
     synthesized_share: float
     poses: PoseRange
-    hardship: Hardship
+    augmentation: Augmentation
     mirrored_share: float = 0.5
     blinking_share: float = 0.0
 
@@ -56,30 +59,32 @@ class Examples:
     def of(self, subject: Subject, rng: Generator) -> Example:
         if rng.random() < self.synthesized_share:
             subject = subject.posed(rng, self.poses)
-        tight = Placement.around(subject.points, 0)
+        tight = Similarity.around(subject.points, 0)
         size = min(tight.size, rng.uniform(75, 130))
         mirrored = rng.random() < self.mirrored_share and bool(subject.scheme.mirror)
-        window = Window(Placement(tight.centre, complex(tight.size / size)), mirrored)
+        window = Window(Similarity(tight.centre, complex(tight.size / size)), mirrored)
         side = round(_SPAN * size)
-        picture = take_picture(subject, window, side, rng, self.hardship, self.faces.textures)
-        middle = Placement((side - 1) / 2 * (1 + 1j), 1 + 0j)
-        points = middle.to_image(picture.points)
-        known = None if picture.parameters is None else placed(picture.parameters, middle)
+        view = augmented_view(subject, window, side, rng, self.augmentation, self.faces.textures)
+        middle = Similarity((side - 1) / 2 * (1 + 1j), 1 + 0j)
+        points = middle.to_image(view.points)
+        known = None if view.parameters is None else transformed(view.parameters, middle)
         parameters = self.faces.shape.parameters_for(points, known)
         if self.blinking_share and rng.random() < self.blinking_share:
-            points, parameters = self._blinking(picture, points, parameters, min(rng.uniform(0.6, 2), 1))
+            points, parameters = self._blinking(view, points, parameters, min(rng.uniform(0.6, 2), 1))
         if subject.box is not None and rng.random() < 0.6:  # The dataset's own kind of box.
             centre = middle.centre + complex(window.points(np.array(subject.box.centre)))
-            start = jittered(Placement(centre, subject.box.axis / window.frame.axis), rng, 0.04, 0.06, 8)
+            start = jittered(Similarity(centre, subject.box.axis / window.frame.axis), rng, 0.04, 0.06, 8)
         else:
             start = random_start(rng, points, self.faces.shape)
-        image = Pyramid.of(np.rint(picture.view).astype(np.uint8))
-        return Example(image, points, picture.labelled, parameters, picture.uncovered, picture.facing, start)
+        image = Pyramid.of(np.rint(view.pixels).astype(np.uint8))
+        return Example(image, points, view.labelled, parameters, view.uncovered, view.facing, start)
 
-    def _blinking(self, picture: Picture, points: Points, parameters: Doubles, amount: float) -> tuple[Points, Doubles]:
-        """Shut the picture's eyes, if both are in plain view."""
+    def _blinking(self, view: View, points: Points, parameters: Doubles, amount: float) -> tuple[Points, Doubles]:
+        """Shut the view's eyes, if both are in plain view."""
         model = self.faces.shape.face_model
-        if not (self.faces.shape.is_coupled and model and (picture.uncovered * picture.facing)[36:48].min() > 0.5):
+        if not (
+            self.faces.shape.is_coupled and model and (view.uncovered * view.facing).take(PARTS["eyes"]).min() > 0.5
+        ):
             return points, parameters
-        points = shut_eyes(picture.view, points, amount)
-        return points, np.append(parameters[:RIGID], refit(model, parameters, points, steps=1)[RIGID:])
+        points = shut_eyes(view.pixels, points, amount)
+        return points, np.append(parameters[:RIGID], refine_parameters(model, parameters, points, steps=1)[RIGID:])

@@ -5,19 +5,19 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import Delaunay, KDTree
 
-from facefit.compute.kernel import Array, Doubles
-from facefit.geometry.head import HeadMesh
-from facefit.geometry.morphable import COMPONENTS, FULL_TURN, MorphableModel
 from facefit.geometry.rotations import head_rotation
-from facefit.geometry.schemes import IBUG_68
-from facefit.synthesis.raster import depth_behind, empty_canvas, exposure, rasterise
+from facefit.geometry.schemes import IBUG_68, PARTS, per_point
+from facefit.morphable.mesh import HeadMesh
+from facefit.morphable.model import COMPONENTS, MAX_YAW, MorphableModel
+from facefit.runtime.kernel import Array, Doubles
+from facefit.synthesis.raster import depth_behind, empty_canvas, rasterise, surface_visibility
 
 _TO_CAMERA = np.array([10.0, -10.0, -10.0])  # From ICT's centimetres, y up and z towards the viewer.
 _MIRROR = np.array([-1.0, 1.0, 1.0])
-_TURNS = np.linspace(-FULL_TURN, FULL_TURN, 13)
-_JAW = 17
+_YAWS = np.linspace(-MAX_YAW, MAX_YAW, 13)
+_JAW = len(PARTS["jaw"])
 # Eyelids move only a few millimetres, so an unweighted PCA would drop the blink.
-_IMPORTANCE = np.array([0.5] * _JAW + [0.8] * 10 + [1.0] * 9 + [2.5] * 12 + [1.0] * 20)
+_IMPORTANCE = per_point(jaw=0.5, brows=0.8, nose=1.0, eyes=2.5, mouth=1.0)
 # The standard deviation of an expression's weight in photos, where it is not the usual one.
 _USUAL_SPREAD = 0.12
 _SPREADS = {"jawOpen": 0.25, "mouthSmile": 0.45, "eyeBlink": 0.4, "mouthUpperUp": 0.25, "mouthLowerDown": 0.25}
@@ -30,11 +30,11 @@ def build_head(ict_file: Path) -> HeadMesh:
         neutral, expressions = ict["neutral"] * _TO_CAMERA, ict["expression"] * _TO_CAMERA
         offsets = np.concatenate([ict["identity"] * _TO_CAMERA, _weighted_expressions(expressions, names)])
         full_triangles = ict["triangles"]
-    twins = KDTree(neutral).query(neutral * _MIRROR)[1]
-    twins[landmarks] = landmarks[list(IBUG_68.mirror)]
-    basis, flip, mixes = _principal_components(offsets, landmarks, twins)
+    mirror = KDTree(neutral).query(neutral * _MIRROR)[1]
+    mirror[landmarks] = landmarks[list(IBUG_68.mirror)]
+    basis, symmetry, mixes = _principal_components(offsets, landmarks, mirror)
     is_face = _is_face(neutral)
-    outline = _outline(neutral, landmarks, is_face, twins)
+    outline = _outline(neutral, landmarks, is_face, mirror)
     needed = np.concatenate([landmarks, np.setdiff1d(outline, landmarks)])
 
     # With the mouth ajar, no triangle joins one lip's surface to the other's.
@@ -43,12 +43,12 @@ def build_head(ict_file: Path) -> HeadMesh:
     renumbered = np.zeros(len(neutral), np.int16)
     renumbered[kept] = np.arange(len(kept))
     mean, outline = neutral[kept] - neutral[landmarks].mean(0), renumbered[outline]
-    turned = [mean @ head_rotation(0.0, turn, 0.0).T for turn in _TURNS]
-    exposed = [exposure(each, triangles, each[row]) for each, row in zip(turned, outline, strict=True)]
+    turned = [mean @ head_rotation(0.0, yaw, 0.0).T for yaw in _YAWS]
+    visibilities = [surface_visibility(each, triangles, each[row]) for each, row in zip(turned, outline, strict=True)]
     model = MorphableModel(
-        mean.astype(np.float32), basis[:, kept].astype(np.float16), outline, np.array(exposed, np.float32)
+        mean.astype(np.float32), basis[:, kept].astype(np.float16), outline, np.array(visibilities, np.float32)
     )
-    return HeadMesh(model, triangles, flip, (mixes[:, : -len(names)] ** 2).sum(1))
+    return HeadMesh(model, triangles, symmetry, (mixes[:, : -len(names)] ** 2).sum(1))
 
 
 def _weighted_expressions(expressions: Doubles, names: list[str]) -> Doubles:
@@ -64,18 +64,18 @@ def _weighted_expressions(expressions: Doubles, names: list[str]) -> Doubles:
     return np.array(offsets)
 
 
-def _principal_components(offsets: Doubles, landmarks: Array, twins: Array) -> tuple[Doubles, Array, Doubles]:
+def _principal_components(offsets: Doubles, landmarks: Array, mirror: Array) -> tuple[Doubles, Array, Doubles]:
     """The landmarks' main modes, carried to every vertex. Also whether each is symmetric (1) or
     antisymmetric (-1), and its mix of the offsets."""
     modes = []
-    for flip in (1, -1):
-        part = (offsets + flip * offsets[:, twins] * _MIRROR) / 2
+    for symmetry in (1, -1):
+        part = (offsets + symmetry * offsets[:, mirror] * _MIRROR) / 2
         weighted = (part[:, landmarks] * _IMPORTANCE[:, None]).reshape(len(part), -1)
         mixes, energies, _ = np.linalg.svd(weighted, full_matrices=False)
         for mix, energy in zip(mixes.T[:COMPONENTS], energies, strict=False):
-            modes.append((energy, flip, np.tensordot(mix * np.sign(mix[np.abs(mix).argmax()]), part, 1), mix))
-    _, flips, basis, mixes = zip(*sorted(modes, key=lambda mode: -mode[0])[:COMPONENTS], strict=True)
-    return np.array(basis), np.array(flips, np.int8), np.array(mixes)
+            modes.append((energy, symmetry, np.tensordot(mix * np.sign(mix[np.abs(mix).argmax()]), part, 1), mix))
+    _, symmetries, basis, mixes = zip(*sorted(modes, key=lambda mode: -mode[0])[:COMPONENTS], strict=True)
+    return np.array(basis), np.array(symmetries, np.int8), np.array(mixes)
 
 
 def _is_face(neutral: Doubles) -> Array:
@@ -85,17 +85,17 @@ def _is_face(neutral: Doubles) -> Array:
     return np.asarray(neutral[:, 2] < np.interp(neutral[:, 1], heights, backs, left=-np.inf, right=-np.inf))
 
 
-def _outline(neutral: Doubles, landmarks: Array, is_face: Array, twins: Array) -> Array:
-    """At each turn, the far jaw's landmarks go to the outermost cheek vertex at their own height."""
-    outline = np.tile(landmarks, (len(_TURNS), 1))
+def _outline(neutral: Doubles, landmarks: Array, is_face: Array, mirror: Array) -> Array:
+    """At each yaw, the far jaw's landmarks go to the outermost cheek vertex at their own height."""
+    outline = np.tile(landmarks, (len(_YAWS), 1))
     x, y, z = neutral.T
     for point in range(_JAW // 2):
         own_x, own_y, own_z = neutral[landmarks[point]]
         clear_of_nose_and_lips = x < max(0.5 * own_x, -38)
         cheek = np.flatnonzero(is_face & clear_of_nose_and_lips & (np.abs(y - own_y) < 3) & (z <= own_z))
-        for knot in np.flatnonzero(_TURNS > 0.01):
-            leftmost = cheek[np.argmin(neutral[cheek] @ head_rotation(0.0, _TURNS[knot], 0.0)[0])]
-            outline[knot, point], outline[-1 - knot, _JAW - 1 - point] = leftmost, twins[leftmost]
+        for knot in np.flatnonzero(_YAWS > 0.01):
+            leftmost = cheek[np.argmin(neutral[cheek] @ head_rotation(0.0, _YAWS[knot], 0.0)[0])]
+            outline[knot, point], outline[-1 - knot, _JAW - 1 - point] = leftmost, mirror[leftmost]
     return outline
 
 

@@ -9,62 +9,62 @@ from itertools import islice
 
 import numpy as np
 
-from facefit.alignment import sift
-from facefit.alignment.coupling import state_of
-from facefit.alignment.linear_cascade import LinearCascade, Stage, Step
-from facefit.alignment.sift import Sampling
-from facefit.compute.kernel import Floats
+from facefit.alignment.coupled.coupling import state_of
+from facefit.alignment.coupled.linear import LinearCascade, Stage, Step
+from facefit.alignment.features import sift
+from facefit.alignment.features.sift import DescriptorScale
 from facefit.errors import DatasetError
-from facefit.geometry.placement import Points
-from facefit.layers.dense import Dense
-from facefit.training.cascade import Diet, Lessons, best_ridge, robust_weight
-from facefit.training.coupling_rates import best_rates
+from facefit.geometry.similarity import Points
+from facefit.runtime.kernel import Floats
+from facefit.runtime.layers.dense import Dense
+from facefit.training.coupling_rates import best_coupling_rates
 from facefit.training.examples import Example
 from facefit.training.faces import TrainingFaces
 from facefit.training.regression import LeastSquares, chunks, principal_components
 from facefit.training.runs import Training
+from facefit.training.stream import Sampling, TrainingStream, best_ridge, robust_weight
 
 STAGES = (
-    Sampling(36.0, 0.115, 1.7),
-    Sampling(48.0, 0.08, 1.55),
-    Sampling(62.0, 0.06, 1.45),
-    Sampling(0.0, 0.046),
-    Sampling(84.0, 0.036, 1.3),
-    Sampling(0.0, 0.027),
+    DescriptorScale(36.0, 0.115, 1.7),
+    DescriptorScale(48.0, 0.08, 1.55),
+    DescriptorScale(62.0, 0.06, 1.45),
+    DescriptorScale(0.0, 0.046),
+    DescriptorScale(84.0, 0.036, 1.3),
+    DescriptorScale(0.0, 0.027),
 )
 _COMPONENTS = 32
 
 
-def train(faces: TrainingFaces, run: Training, stages: Sequence[Sampling] = STAGES) -> LinearCascade:
+def train(faces: TrainingFaces, run: Training, stages: Sequence[DescriptorScale] = STAGES) -> LinearCascade:
     if run.method == "cr-3dmp" and not faces.shape.is_coupled:
         raise DatasetError("cr-3dmp regresses only the 3D model, so it needs iBUG's 68 points")
-    lessons = Lessons(faces, Diet(), run)
+    stream = TrainingStream(faces, Sampling(), run)
     shape = faces.shape.uncoupled() if run.method == "sdm" else faces.shape
-    cascade = LinearCascade(shape, lessons.learn_locators(lessons.count // 2))
-    for number, sampling in enumerate(stages, 1):
-        stage = _next_stage(cascade, sampling, lessons, run.method, f"Stage {number} of {len(stages)}")
+    cascade = LinearCascade(shape, stream.learn_locators(stream.count // 2))
+    for number, scale in enumerate(stages, 1):
+        stage = _next_stage(cascade, scale, stream, run.method, f"Stage {number} of {len(stages)}")
         cascade = replace(cascade, stages=(*cascade.stages, stage))
 
     def fit(example: Example) -> tuple[Points, Floats]:
         step = _so_far(cascade, example)
-        return step.points, step.evidence
+        return step.points, step.confidence_features
 
-    return replace(cascade, judge=lessons.learn_judge(lessons.count // 2, fit))
+    return replace(cascade, confidence_head=stream.learn_confidence(stream.count // 2, fit))
 
 
 def _so_far(cascade: LinearCascade, example: Example) -> Step:
     return cascade.run(example.image, cascade.start(example.image, example.start))
 
 
-def _observe(cascade: LinearCascade, example: Example, sampling: Sampling) -> tuple[Floats, Floats, Floats]:
+def _observe(cascade: LinearCascade, example: Example, scale: DescriptorScale) -> tuple[Floats, Floats, Floats]:
     """The descriptors and state that the next stage will see, and the update that it should answer."""
     step = _so_far(cascade, example)
     frame = cascade.shape.frame_of(step.points)
-    if not sampling.face_size and step.frame:
-        view = next(stage.sampling for stage in reversed(cascade.stages) if stage.sampling.face_size)
-        frame, sampling = step.frame, replace(view, cell=sampling.cell)
+    if not scale.face_size and step.frame:
+        view = next(stage.scale for stage in reversed(cascade.stages) if stage.scale.face_size)
+        frame, scale = step.frame, replace(view, cell=scale.cell)
     descriptors, state = (
-        sampling.describe(example.image, frame, step.points),
+        scale.describe(example.image, frame, step.points),
         state_of(step.points, step.parameters, frame),
     )
     truth = state_of(example.points, example.parameters[: len(step.parameters)], frame)
@@ -72,24 +72,26 @@ def _observe(cascade: LinearCascade, example: Example, sampling: Sampling) -> tu
     return descriptors, state, truth - state
 
 
-def _next_stage(cascade: LinearCascade, sampling: Sampling, lessons: Lessons, method: str, description: str) -> Stage:
-    first = islice(lessons.examples, min(lessons.count, 2400))
-    descriptors = np.array([_observe(cascade, example, sampling)[0] for example in first])
+def _next_stage(
+    cascade: LinearCascade, scale: DescriptorScale, stream: TrainingStream, method: str, description: str
+) -> Stage:
+    first = islice(stream.examples, min(stream.count, 2400))
+    descriptors = np.array([_observe(cascade, example, scale)[0] for example in first])
     grouped = descriptors.reshape(len(descriptors), -1, sift.LENGTH)
     reduction = Dense.quantised(*principal_components(grouped, _COMPONENTS))
     features, coordinates = reduction.biases.size, 2 * cascade.shape.count
 
     def sample(example: Example) -> tuple[Floats, Floats, float]:
-        descriptors, state, target = _observe(cascade, example, sampling)
+        descriptors, state, target = _observe(cascade, example, scale)
         return np.concatenate([reduction(descriptors), state]), target, robust_weight(target[:coordinates])
 
-    problem = LeastSquares(map(sample, lessons.draw(lessons.count, description)))
-    inputs, targets, _ = next(chunks(map(sample, lessons.validation)))
+    problem = LeastSquares(map(sample, stream.draw(stream.count, description)))
+    inputs, targets, _ = next(chunks(map(sample, stream.validation)))
     # The state's units are mixed, and what it says is not noisy, so its penalty is its own and light.
     units = 0.01 * problem.variances + 1e-6
     units[:features] = problem.variances[:features].mean()
     regressors = best_ridge(problem, units, inputs, targets, np.arange(targets.shape[1]) < coordinates)
     rates = (0.0, 1.0) if method == "cr-3dmp" else (0.0, 0.0)
     if method == "ccr" and cascade.shape.is_coupled:
-        rates = best_rates(cascade.shape, inputs[:, features:], [regressors(each) for each in inputs], targets)
-    return Stage(sampling, reduction, regressors, *rates)
+        rates = best_coupling_rates(cascade.shape, inputs[:, features:], [regressors(each) for each in inputs], targets)
+    return Stage(scale, reduction, regressors, *rates)

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 from scipy import linalg, optimize, special
 
-from facefit.compute.kernel import Array, Doubles, Floats
+from facefit.runtime.kernel import Array, Doubles, Floats
 
 _CHUNK = 2048
 

@@ -9,58 +9,60 @@ from typing import Any
 import numpy as np
 
 from facefit.alignment.aligner import Aligner
+from facefit.datasets.dataset import Dataset, is_validation, read_dataset
 from facefit.errors import DatasetError, FacefitError
-from facefit.io.datasets import Dataset, is_validation, read_dataset
 from facefit.io.images import read_pyramid
 from facefit.io.media import find_photos
-from facefit.loading import model_card
-from facefit.methods import METHODS
+from facefit.models.loading import ModelName, model_card
+from facefit.models.registry import METHODS
 from facefit.training.faces import TrainingFaces, held_out
-from facefit.training.progress import Progress, silent
+from facefit.training.teachers import is_model
 from facefit.version import VERSION
 
 
 @dataclass(frozen=True)
 class Training:
-    """`docs/training.md` says what each option does."""
+    """`facefit.train` says what each option does."""
 
     method: str = "ccr"
     seed: int = 0
     effort: float = 1.0
     synthesized: float | None = None
-    start_from: str | None = None
+    start_from: ModelName | None = None
     extra: Path | None = None
-    teacher: str | None = None
+    teacher: Any = None
     unlabelled: Path | None = None
     backgrounds: Path | None = None
     backbone: Path | None = None
     form: str | None = None
     fitting: str | None = None
+    device: str = "cpu"
     checkpoint: Path | None = None
-    progress: Progress = silent
+    teacher_labels: Path | None = None
+    """The folder that keeps them, for a later training with the same teacher and faces."""
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise FacefitError(f"no method '{self.method}'; choose from {', '.join(METHODS)}")
         if not (0 < self.effort < 1000 and 0 <= (self.synthesized or 0) <= 1 and self.seed >= 0):
-            raise FacefitError("--effort must be above 0, --synthesized from 0 to 1, and --seed 0 or more")
+            raise FacefitError("`effort` must be above 0, `synthesized` from 0 to 1, and `seed` 0 or more")
         for option in (option for method in METHODS.values() for option in method.options):
-            if getattr(self, option) and option not in METHODS[self.method].options:
+            if getattr(self, option) != getattr(Training, option) and option not in METHODS[self.method].options:
                 takers = " or ".join(name for name, method in METHODS.items() if option in method.options)
-                raise FacefitError(f"--{option.removeprefix('start_')} works only with --method {takers}")
-        if not self.teacher and (self.unlabelled or (self.extra and self.method == "deep-ccr")):
-            raise FacefitError("--unlabelled, and --extra for deep-ccr, need a --teacher")
+                raise FacefitError(f"`{option}` works only with `method` {takers}")
+        if self.teacher is None and (self.unlabelled or (self.extra and self.method == "deep-ccr")):
+            raise FacefitError("`unlabelled`, and `extra` for deep-ccr, need a `teacher`")
 
     def run(self, dataset: Dataset) -> Aligner:
         train: Callable[[TrainingFaces, Training], Aligner] = resolve_name(METHODS[self.method].trainer)
         backgrounds = [read_pyramid(path) for path in training_photos(self.backgrounds)]
-        faces = TrainingFaces.load(dataset, self.progress, backgrounds)
+        faces = TrainingFaces.load(dataset, backgrounds)
         return _with_label_shift(train(faces, self), faces)
 
     def card(self, dataset: Dataset, terms: str) -> dict[str, Any]:
         """Datasets go by name only: a model is shared, and a path can give away a person or a study."""
         data = [path.resolve().name for path in (dataset.path, self.extra, self.unlabelled, self.backgrounds) if path]
-        parents = [model for model in (self.start_from, self.teacher) if model]
+        parents = [model for model in (self.start_from, self.teacher) if model is not None]
         card = {"method": self.method, "facefit": VERSION, "seed": self.seed, "effort": self.effort}
         card |= {
             name: value for name in ("synthesized", "form", "fitting") if (value := getattr(self, name)) is not None
@@ -69,7 +71,9 @@ class Training:
         count = int(held_out(dataset).sum())
         card["validation"] = f"{count} held-out faces" if count else "its own training faces: too few to hold any out"
         if parents:
-            card["derived_from"] = [model_card(model) for model in parents]
+            card["derived_from"] = [
+                model_card(each) if is_model(each) else {"name": "a PyTorch module"} for each in parents
+            ]
         if self.method == "heatmap":
             card["includes"] = "facefit's face detector, for non-commercial research only"
         return card
@@ -82,7 +86,7 @@ class Training:
         return max(round(self.effort * per_face * min(max(len(faces.training), 200), 3000)), 2)
 
     def extra_faces(self) -> TrainingFaces | None:
-        return TrainingFaces.load(read_dataset(self.extra, training=True), self.progress) if self.extra else None
+        return TrainingFaces.load(read_dataset(self.extra, training=True)) if self.extra else None
 
 
 def _with_label_shift(model: Any, faces: TrainingFaces) -> Any:

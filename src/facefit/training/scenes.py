@@ -5,27 +5,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facefit.compute.kernel import Array
-from facefit.geometry.placement import Points
+from facefit.alignment.shape_model import ShapeModel
+from facefit.datasets.labels import LabelledFace
+from facefit.datasets.scenes import Scene
 from facefit.geometry.procrustes import mean_shape
 from facefit.geometry.schemes import IBUG_68, Scheme
-from facefit.geometry.shapes import ShapeModel
+from facefit.geometry.similarity import Points
 from facefit.imaging.pyramid import Pyramid
-from facefit.io.datasets import Scene
 from facefit.io.images import read_pyramid
-from facefit.io.labels import LabelledFace
+from facefit.runtime.kernel import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Photo:
-    """An image with the placements of its faces."""
+    """An image with the boxes of its faces."""
 
     image: Pyramid
     centres: Points
     axes: Points
     ignored: Array
     from_landmarks: bool = False
-    """If so, its one face's placement and roll are exact, but other faces may be unlabelled."""
+    """If so, its one face's box and roll are exact, but other faces may be unlabelled."""
 
     @classmethod
     def of_scene(cls, scene: Scene) -> "Photo":

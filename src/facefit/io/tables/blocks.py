@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facefit.compute.kernel import Array, Doubles
 from facefit.errors import DatasetError
+from facefit.runtime.kernel import Array, Doubles
 
 BLOCK_ROWS = 1024
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facefit.face import GOOD_FIT, Face
-from facefit.faces import Frame
 from facefit.geometry.rotations import angles_from_rotation, rotation_towards
+from facefit.results import GOOD_FIT, Face, Frame, Output
 
 Numbers = list[float]
 """One row, in which NaN is an empty cell."""
@@ -33,10 +32,11 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Study:
+class TableSpec:
     """What a layout may depend on."""
 
     points: int
+    outputs: tuple[Output, ...]
     has_camera: bool = False
     is_one_file: bool = False
 
@@ -45,11 +45,11 @@ def _per_point(count: int, decimals: int, *prefixes: str) -> dict[str, int]:
     return {f"{prefix}_{index}": decimals for prefix in prefixes for index in range(count)}
 
 
-def facefit_layout(study: Study) -> Layout:
+def facefit_layout(spec: TableSpec) -> Layout:
     columns = {"frame": 0, "time": 6, "face_id": 0, "confidence": 3, "pitch": 2, "yaw": 2, "roll": 2}
-    columns |= {"tx": 1, "ty": 1, "tz": 1, **_per_point(study.points, 3, "x", "y")}
-    columns |= _per_point(study.points, 2, "visibility")
-    columns |= {"right_eye_openness": 3, "left_eye_openness": 3, "mouth_openness": 3, "blink": 0}
+    columns |= {"tx": 1, "ty": 1, "tz": 1, **_per_point(spec.points, 3, "x", "y")}
+    columns |= _per_point(spec.points, 2, "visibility")
+    columns |= {column: output.decimals for output in spec.outputs for column in output.columns}
 
     def row(frame: Frame, face: Face | None) -> Numbers:
         if face is None:
@@ -57,17 +57,17 @@ def facefit_layout(study: Study) -> Layout:
         pose = face.pose
         head = [pose.pitch, pose.yaw, pose.roll, *pose.translation.tolist()] if pose else [math.nan] * 6
         points = face.landmarks.T.ravel().tolist() + face.visibility.tolist()
-        blink = math.nan if face.blink is None else face.blink
-        return [frame.index, frame.time, face.id, face.confidence, *head, *points, *face.openness, blink]
+        estimates = [number for each in spec.outputs for number in each.numbers(face.estimates.get(each.name))]
+        return [frame.index, frame.time, face.id, face.confidence, *head, *points, *estimates]
 
     return Layout(columns, row, source_at=0)
 
 
-def openface_layout(study: Study) -> Layout:
+def openface_layout(spec: TableSpec) -> Layout:
     """OpenFace's columns. It writes a table for each file, so several files add `source` at the end."""
     columns = {"frame": 0, "face_id": 0, "timestamp": 3, "confidence": 2, "success": 0}
     columns |= {f"pose_T{axis}": 1 for axis in "xyz"} | {f"pose_R{axis}": 4 for axis in "xyz"}
-    columns |= _per_point(study.points, 2, "x", "y", "X", "Y", "Z")
+    columns |= _per_point(spec.points, 2, "x", "y", "X", "Y", "Z")
 
     def row(frame: Frame, face: Face | None) -> Numbers:
         if face is None:
@@ -75,14 +75,14 @@ def openface_layout(study: Study) -> Layout:
         start = [frame.index + 1, face.id, frame.time, face.confidence, face.confidence >= GOOD_FIT]
         points = face.landmarks.T.ravel().tolist()
         if face.pose is None or face.landmarks_3d is None:
-            return start + [math.nan] * 6 + points + [math.nan] * (3 * study.points)
+            return start + [math.nan] * 6 + points + [math.nan] * (3 * spec.points)
         (x, y, z), rotation = face.pose.translation.tolist(), face.pose.rotation
-        if not study.has_camera:  # OpenFace's angles are always in the camera's frame.
+        if not spec.has_camera:  # OpenFace's angles are always in the camera's frame.
             rotation = rotation_towards(x / z, y / z) @ rotation
         angles = np.radians(angles_from_rotation(rotation)) * (-1, 1, 1)
         return [*start, x, y, z, *angles.tolist(), *points, *face.landmarks_3d.T.ravel().tolist()]
 
-    return Layout(columns, row, source_at=None if study.is_one_file else len(columns))
+    return Layout(columns, row, source_at=None if spec.is_one_file else len(columns))
 
 
-LAYOUTS: dict[str, Callable[[Study], Layout]] = {"facefit": facefit_layout, "openface": openface_layout}
+LAYOUTS: dict[str, Callable[[TableSpec], Layout]] = {"facefit": facefit_layout, "openface": openface_layout}

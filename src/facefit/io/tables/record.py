@@ -54,7 +54,7 @@ class Record:
 
     @property
     def has_camera(self) -> bool:
-        return self.settings.get("fov") is not None
+        return bool(self.settings.get("fov") or self.settings.get("camera"))
 
     @staticmethod
     def path_for(table: Path) -> Path:

@@ -7,44 +7,44 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, spatial
 
-from facefit.alignment.active_appearance import FITTINGS, ActiveAppearanceModel, AppearanceFit, Template
-from facefit.alignment.anchors import Anchors, square
-from facefit.alignment.cascade import Cascade, Stage
-from facefit.alignment.orientation_map import OrientationMap
-from facefit.alignment.sift import Sampling
-from facefit.compute.kernel import Array, Floats
+from facefit.alignment.classical.active_appearance import FITTINGS, ActiveAppearanceModel, AppearanceFit, Template
+from facefit.alignment.classical.cascade import Cascade, Stage
+from facefit.alignment.features.orientation_map import OrientationMap
+from facefit.alignment.features.shape_indexed import ShapeIndexedPoints, square
+from facefit.alignment.features.sift import DescriptorScale
 from facefit.errors import DatasetError, FacefitError
-from facefit.geometry.placement import Points, as_xy
-from facefit.training.classical.trainer import PLAIN_DIET, CascadeTrainer
+from facefit.geometry.similarity import Points, as_xy
+from facefit.runtime.kernel import Array, Floats
+from facefit.training.classical.trainer import PLAIN_SAMPLING, CascadeTrainer
 from facefit.training.faces import TrainingFaces
 from facefit.training.runs import Training
 
 
 class _Level(NamedTuple):
-    sampling: Sampling
+    scale: DescriptorScale
     modes: int
     components: int
 
 
 _LEVELS = (
-    _Level(Sampling(36.0, 0.083, 1.7), 6, 40),
-    _Level(Sampling(54.0, 0.055, 1.5), 16, 80),
-    _Level(Sampling(84.0, 0.036, 1.4), 32, 120),
+    _Level(DescriptorScale(36.0, 0.083, 1.7), 6, 40),
+    _Level(DescriptorScale(54.0, 0.055, 1.5), 16, 80),
+    _Level(DescriptorScale(84.0, 0.036, 1.4), 32, 120),
 )
-_PATCH = 5  # Anchors along a part's side.
-_MARGIN = 3  # Anchors beyond the holistic mesh's edge.
-_SPACING = 0.67  # Between anchors, in cells.
+_PATCH = 5  # ShapeIndexedPoints along a part's side.
+_MARGIN = 3  # ShapeIndexedPoints beyond the holistic mesh's edge.
+_SPACING = 0.67  # Between sample points, in cells.
 _NOISES = (8.0, 3.0, 1.0, 0.3, 0.1)
 _MOST_EXAMPLES = 4000
 
 
 def parts_template(mean: Points, spacing: float) -> Template:
     """An upright patch at each landmark."""
-    anchors = Anchors.around(np.tile(spacing * square(_PATCH), (len(mean), 1)))
-    grids = np.arange(len(anchors)).reshape(-1, _PATCH, _PATCH)
+    sample_points = ShapeIndexedPoints.around(np.tile(spacing * square(_PATCH), (len(mean), 1)))
+    grids = np.arange(len(sample_points)).reshape(-1, _PATCH, _PATCH)
     centred = mean - mean.mean()
     stretch = np.tile(centred.conj() / np.vdot(centred, centred), (len(mean), 1))
-    return Template(anchors, _grid_neighbours(grids), spacing, np.array([stretch, 0 * stretch]))
+    return Template(sample_points, _grid_neighbours(grids), spacing, np.array([stretch, 0 * stretch]))
 
 
 def holistic_template(mean: Points, spacing: float) -> Template:
@@ -52,7 +52,7 @@ def holistic_template(mean: Points, spacing: float) -> Template:
     try:
         mesh = spatial.Delaunay(as_xy(mean))
     except spatial.QhullError as error:
-        raise DatasetError("--form holistic needs points that do not all lie on one line") from error
+        raise DatasetError("`form` holistic needs points that do not all lie on one line") from error
     spacing *= 0.7  # Parts overlap, and so read more densely than their own grids.
     side = int(2 * np.abs(mean).max() / spacing) + 2 * _MARGIN + 2
     places = spacing * square(side)
@@ -73,8 +73,8 @@ def holistic_template(mean: Points, spacing: float) -> Template:
         area = abs(np.linalg.det(_affine_terms(mean[triangle])))
         stretches[:, triangle[:, None], triangle] += area * to_own[:2, None]
         areas[triangle] += area
-    anchors = Anchors.of(mesh.simplices[triangles], weights, places[kept] - bases)
-    return Template(anchors, _grid_neighbours(grid), spacing, stretches / areas[:, None])
+    sample_points = ShapeIndexedPoints.of(mesh.simplices[triangles], weights, places[kept] - bases)
+    return Template(sample_points, _grid_neighbours(grid), spacing, stretches / areas[:, None])
 
 
 def _affine_terms(points: Points) -> Points:
@@ -82,7 +82,7 @@ def _affine_terms(points: Points) -> Points:
 
 
 def _grid_neighbours(grids: Array) -> Array:
-    """From (grids, rows, columns) anchors' numbers, -1 where there is none."""
+    """From (grids, rows, columns) sample points' numbers, -1 where there is none."""
     framed = np.pad(grids, [(0, 0), (1, 1), (1, 1)], constant_values=-1)
     beside = np.array([[framed[:, 1:-1, :-2], framed[:, 1:-1, 2:]], [framed[:, :-2, 1:-1], framed[:, 2:, 1:-1]]])
     return np.ascontiguousarray(np.where(beside < 0, grids, beside)[:, :, grids >= 0])
@@ -94,16 +94,16 @@ FORMS = {"parts": parts_template, "holistic": holistic_template}
 def train(faces: TrainingFaces, run: Training) -> Cascade:
     form, fitting = run.form or "parts", run.fitting or FITTINGS[0]
     if form not in FORMS or fitting not in FITTINGS:
-        raise FacefitError(f"--form is {' or '.join(FORMS)}, and --fitting {' or '.join(FITTINGS)}")
-    trainer = CascadeTrainer(ActiveAppearanceModel, faces, PLAIN_DIET, run)
-    return trainer.train(_LEVELS, partial(_learn, FORMS[form], fitting), judged=4000)
+        raise FacefitError(f"`form` is {' or '.join(FORMS)}, and `fitting` {' or '.join(FITTINGS)}")
+    trainer = CascadeTrainer(ActiveAppearanceModel, faces, PLAIN_SAMPLING, run)
+    return trainer.train(_LEVELS, partial(_learn, FORMS[form], fitting), for_confidence=4000)
 
 
 def _learn(form: Callable[[Points, float], Template], fitting: str, trainer: CascadeTrainer, level: _Level) -> Stage:
-    template = form(trainer.model.shape.mean_points, _SPACING * level.sampling.cell)
+    template = form(trainer.model.shape.mean_points, _SPACING * level.scale.cell)
     appearances = np.array(
         [
-            OrientationMap.of(example.image, frame, level.sampling).at(template.anchors(points)).ravel()
+            OrientationMap.of(example.image, frame, level.scale).at(template.sample_points(points)).ravel()
             for example, frame, points in trainer.truths(_MOST_EXAMPLES)
         ]
     )
@@ -111,7 +111,7 @@ def _learn(form: Callable[[Points, float], Template], fitting: str, trainer: Cas
         trainer.distribution(level.modes),
         appearance_basis(appearances, level.components),
     )
-    parts = level.sampling, template, mean, components, fitting
+    parts = level.scale, template, mean, components, fitting
     return trainer.best([AppearanceFit(distribution, noise, *parts) for noise in _NOISES])
 
 

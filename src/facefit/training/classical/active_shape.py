@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from facefit.alignment.active_shape import REACH, ActiveShapeModel, Gaussians, Probes, ProfileSearch, profiles
-from facefit.alignment.cascade import Cascade, Stage
-from facefit.compute.kernel import Array, Floats
-from facefit.geometry.shapes import ShapeModel
-from facefit.training.classical.trainer import PLAIN_DIET, CascadeTrainer
+from facefit.alignment.classical.active_shape import REACH, ActiveShapeModel, Gaussians, Probes, ProfileSearch, profiles
+from facefit.alignment.classical.cascade import Cascade, Stage
+from facefit.alignment.shape_model import ShapeModel
+from facefit.runtime.kernel import Array, Floats
+from facefit.training.classical.trainer import PLAIN_SAMPLING, CascadeTrainer
 from facefit.training.faces import TrainingFaces
 from facefit.training.runs import Training
 
@@ -16,7 +16,7 @@ _MOST_EXAMPLES = 10_000
 
 
 def train(faces: TrainingFaces, run: Training) -> Cascade:
-    return CascadeTrainer(ActiveShapeModel, faces, PLAIN_DIET, run).train(_LEVELS, _learn, judged=12_000)
+    return CascadeTrainer(ActiveShapeModel, faces, PLAIN_SAMPLING, run).train(_LEVELS, _learn, for_confidence=12_000)
 
 
 def probes_for(shape: ShapeModel) -> Probes:
@@ -28,20 +28,20 @@ def probes_for(shape: ShapeModel) -> Probes:
         across |= {point: (point, before, after) for before, point, after in zip(run, run[1:], run[2:], strict=False)}
     ends = int(shape.mean_points.real.argmin()), int(shape.mean_points.real.argmax())
     loose = [(point, *ends) for point in range(shape.count) if point not in across]
-    turns = [1j] * (len(across) + len(loose)) + [1] * len(loose)
-    return Probes(np.array([*across.values(), *loose, *loose]).T.copy(), np.array(turns))
+    rotations = [1j] * (len(across) + len(loose)) + [1] * len(loose)
+    return Probes(np.array([*across.values(), *loose, *loose]).T.copy(), np.array(rotations))
 
 
 def _learn(trainer: CascadeTrainer, level: tuple[float, int]) -> Stage:
     (spacing, modes), probes = level, probes_for(trainer.model.shape)
-    on, beside, labelled, rng = [], [], [], trainer.lessons.rng
+    positives, negatives, labelled, rng = [], [], [], trainer.stream.rng
     for example, frame, points in trainer.truths(_MOST_EXAMPLES):
         middles, normals = probes.laid_on(points)
         found = profiles(example.image, frame, middles, spacing * normals, REACH)
-        on.append(found[:, REACH].copy())
-        beside.append(found[:, REACH + rng.choice([-1, 1]) * rng.integers(1, REACH + 1)].copy())
+        positives.append(found[:, REACH].copy())
+        negatives.append(found[:, REACH + rng.choice([-1, 1]) * rng.integers(1, REACH + 1)].copy())
         labelled.append(example.labelled[probes.landmarks[0]])
-    of_hits, of_misses = (_gaussians(np.array(each), np.array(labelled)) for each in (on, beside))
+    of_hits, of_misses = (_gaussians(np.array(each), np.array(labelled)) for each in (positives, negatives))
     distribution = trainer.distribution(modes)
     parts = probes, spacing, of_hits, of_misses
     return trainer.best([ProfileSearch(distribution, noise * spacing**2, *parts) for noise in _NOISES])

@@ -5,12 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from facefit.alignment.anchors import Anchors
-from facefit.alignment.cascade import Cascade, Stage
-from facefit.alignment.forests import RANK, ForestCascade, Pixels
-from facefit.compute.kernel import Array, Floats
+from facefit.alignment.classical.cascade import Cascade, Stage
+from facefit.alignment.classical.forests import RANK, ForestCascade, Pixels
+from facefit.alignment.features.shape_indexed import ShapeIndexedPoints
+from facefit.runtime.kernel import Array, Floats
+from facefit.runtime.progress import progress
 from facefit.training.classical.trainer import CascadeTrainer
-from facefit.training.classical.trees import DIET, Sample
+from facefit.training.classical.trees import TREE_SAMPLING, Sample
 from facefit.training.faces import TrainingFaces
 from facefit.training.runs import Training
 
@@ -20,25 +21,25 @@ _PENALTY_SHARE, _SWEEPS = 0.12, 6
 
 
 def train(faces: TrainingFaces, run: Training) -> Cascade:
-    return CascadeTrainer(ForestCascade, faces, DIET, run).train(_REACHES, _learn, judged=20_000)
+    return CascadeTrainer(ForestCascade, faces, TREE_SAMPLING, run).train(_REACHES, _learn, for_confidence=20_000)
 
 
 def _learn(trainer: CascadeTrainer, reach: float) -> Stage:
-    rng, count = trainer.lessons.rng, trainer.model.shape.count
+    rng, count = trainer.stream.rng, trainer.model.shape.count
     # A sunflower's spiral covers a disc evenly; this one is denser in the middle.
     spiral = reach * np.linspace(0.1, 1, _PIXELS) * np.exp(2.4j * np.arange(_PIXELS))
-    anchors = Anchors.around(spiral * np.exp(2j * np.pi * rng.random((count, 1))))
-    sample = Sample.drawn(trainer, Pixels(anchors, blur=reach / 3.5))
+    sample_points = ShapeIndexedPoints.around(spiral * np.exp(2j * np.pi * rng.random((count, 1))))
+    sample = Sample.drawn(trainer, Pixels(sample_points, blur=reach / 3.5))
 
     def pairs(landmark: int, drawn: int) -> Array:
         return landmark * _PIXELS + rng.integers(_PIXELS, size=(2, drawn))
 
     splits = []
-    for landmark in trainer.lessons.progress(rng.permutation(count * _TREES).tolist(), "Trees"):
-        landmark, chosen = landmark % count, sample.some()
+    for tree in progress(rng.permutation(count * _TREES).tolist(), "Trees"):
+        landmark, chosen = tree % count, sample.some()
         own_moves = sample.moves[chosen, 2 * landmark : 2 * landmark + 2]
         splits.append(sample.grow(chosen, own_moves, partial(pairs, landmark), _DEPTH))
-    sweeps = trainer.lessons.progress(range(_SWEEPS), "Global regressor")
+    sweeps = progress(range(_SWEEPS), "Global regressor")
     return sample.forest(splits, global_regressor(sample, splits, _PENALTY_SHARE * len(sample.weights), sweeps))
 
 

@@ -5,18 +5,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.random import Generator
 
-from facefit.alignment.forests import RANK, Forest, Pixels
-from facefit.compute.kernel import Array, Floats, kernel
-from facefit.compute.lanes import LANES, item, load, store
-from facefit.layers.dense import Dense
-from facefit.synthesis.pictures import Hardship
-from facefit.training.cascade import Diet, robust_weight
+from facefit.alignment.classical.forests import RANK, Forest, Pixels
+from facefit.runtime.kernel import Array, Floats, kernel
+from facefit.runtime.layers.dense import Dense
+from facefit.runtime.simd.lanes import LANES, item, load, store
+from facefit.synthesis.views import Augmentation
 from facefit.training.classical.trainer import CascadeTrainer
+from facefit.training.stream import Sampling, robust_weight
 
 Pairs = Callable[[int], Array]
 """Draws (2, count) pixels to compare."""
 
-DIET = Diet(examples_per_face=22, starts=4, hardship=Hardship(occluded=0.1, degraded=0.35))
+TREE_SAMPLING = Sampling(examples_per_face=22, starts=4, augmentation=Augmentation(occluded=0.1, degraded=0.35))
 
 _CHOOSING = 6000  # Examples that a tree's splits are chosen on. Its leaves are fitted to all.
 _CANDIDATES = 128  # For each level.
@@ -45,7 +45,7 @@ class Sample:
             grays.append(pixels(example.image, frame, frame.to_image(points)))
             moves.append((move * example.labelled).astype(np.complex64).view(np.float32))
             weights.append(robust_weight(moves[-1]))
-        return cls(pixels, np.array(grays), np.array(moves), np.array(weights, np.float32), trainer.lessons.rng)
+        return cls(pixels, np.array(grays), np.array(moves), np.array(weights, np.float32), trainer.stream.rng)
 
     def some(self) -> slice:
         first = int(self.rng.integers(max(len(self.weights) - _CHOOSING, 0) + 1))

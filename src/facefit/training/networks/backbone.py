@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
-from facefit.compute.lanes import padded
-from facefit.layers.design import Layer, conv, depthwise
-from facefit.training.networks.twin import Twin
+from facefit.runtime.layers.design import Layer, conv, depthwise
+from facefit.runtime.simd.lanes import padded
+from facefit.training.networks.torch_network import TorchNetwork
 
 HUB_NAME = "timm/mobilenetv2_100.ra_in1k"
 _STAGES = ((24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2))  # Channels, blocks, first stride.
@@ -41,9 +41,9 @@ def download_weights() -> Path:
 
 
 @torch.no_grad()
-def load_weights(twin: Twin, file: Path) -> None:
-    """Start a twin whose first layers are `LAYERS` from the published weights."""
-    published, own = load_file(file), twin.state_dict()
+def load_weights(network: TorchNetwork, file: Path) -> None:
+    """Start a network whose first layers are `LAYERS` from the published weights."""
+    published, own = load_file(file), network.state_dict()
     published["conv_stem.weight"] = published["conv_stem.weight"].sum(1, keepdim=True)  # Colour to luma.
     for index, (_, convolution, norm) in enumerate(_named_layers()):
         weight, target = published[f"{convolution}.weight"], own[f"convolutions.{index}.weight"]

@@ -1,4 +1,4 @@
-"""The PyTorch twin of one stage of the deep cascade."""
+"""One stage of the deep cascade as a PyTorch module."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,26 +8,37 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from facefit.alignment.deep_cascade import GATE, OFFSET, SITE_FEATURES, UNCOVERED, DeepStage, Sites
-from facefit.compute.kernel import Floats
-from facefit.geometry.morphable import parameter_units
-from facefit.layers.dense import Dense
-from facefit.layers.design import Layer
+from facefit.alignment.coupled.deep import (
+    GATE,
+    LOCAL_OUTPUTS,
+    OFFSET,
+    PATCH_FEATURES,
+    UNCOVERED,
+    DeepStage,
+    output_layout,
+)
+from facefit.alignment.features.patches import PatchCentres
+from facefit.morphable.model import parameter_units
+from facefit.runtime.kernel import Floats
+from facefit.runtime.layers.dense import Dense
+from facefit.runtime.layers.design import Layer
+from facefit.training.networks.cpu_operations import normalise
 from facefit.training.networks.loop import reduced_precision
-from facefit.training.networks.shortcuts import normalise
-from facefit.training.networks.twin import Twin, folded
+from facefit.training.networks.torch_network import TorchNetwork, folded
 
 _HIDDEN = 256
 _POINT_UNIT = 0.05
 
 
-class Answer(NamedTuple):
+class StageOutput(NamedTuple):
     state: Tensor
     """After the update, before coupling."""
     local_points: Tensor
-    """Where each site would put its landmark unaided."""
-    verdicts: Tensor
-    """Logits: uncovered and facing for each landmark, then a good fit. Empty but in the last stage."""
+    """Where each patch would put its landmark unaided."""
+    visibility: Tensor
+    """Logits that each landmark is uncovered, and then that each faces the camera. Empty but in the last stage."""
+    good_fit: Tensor
+    """A logit, in the last stage."""
 
 
 class _Block(nn.Module):
@@ -49,50 +60,61 @@ class _Block(nn.Module):
         return (self.weight * gain[:, None]).numpy(), bias.numpy()
 
 
-class StageTwin(nn.Module):
+class StageModule(nn.Module):
     def __init__(
-        self, sites: Sites, layers: Sequence[Layer], reach: float, mean_state: Floats, count: int, is_last: bool
+        self,
+        patches: PatchCentres,
+        layers: Sequence[Layer],
+        reach: float,
+        mean_state: Floats,
+        count: int,
+        is_last: bool,
     ) -> None:
         """`reach` is about how far the stage moves a point, as a share of the face."""
         super().__init__()
-        self.sites, self.count, self.reach = sites, count, reach
-        groups, size = len(sites.landmarks), len(mean_state)
-        self.mean_state = torch.from_numpy(mean_state)
+        self.patches, self.count, self.reach = patches, count, reach
+        groups, size = len(patches.landmarks), len(mean_state)
+        self.layout = output_layout(count, size, groups)
         units = np.concatenate([np.full(2 * count, _POINT_UNIT, np.float32), parameter_units(size - 2 * count)])
-        self.units = torch.from_numpy(units)
-        self.network = Twin(layers)
+        self.mean_state, self.units = (nn.Buffer(torch.tensor(each), persistent=False) for each in (mean_state, units))
+        self.network = TorchNetwork(layers)
         with torch.no_grad():
-            read = self.network.eval()(torch.zeros(1, sites.side, sites.side, 1))[0].numel()
-        width = SITE_FEATURES if groups > 1 else _HIDDEN
+            read = self.network.eval()(torch.zeros(1, patches.side, patches.side, 1))[0].numel()
+        width = PATCH_FEATURES if groups > 1 else _HIDDEN
         self.projection = _Block(groups, read, width)
-        self.local_weight = nn.Parameter(0.02 * torch.randn(groups, width, 4))
-        self.local_bias = nn.Parameter(torch.zeros(groups * 4))
+        self.local_weight = nn.Parameter(0.02 * torch.randn(groups, width, LOCAL_OUTPUTS))
+        self.local_bias = nn.Parameter(torch.zeros(groups * LOCAL_OUTPUTS))
         self.hidden = nn.Sequential(_Block(1, groups * width + size, _HIDDEN), _Block(1, _HIDDEN, _HIDDEN))
-        self.head = nn.Linear(_HIDDEN, size + groups + (2 * count + 1) * is_last)
+        self.head = nn.Linear(_HIDDEN, self.layout.end if is_last else self.layout.uncovered)
         nn.init.zeros_(self.head.weight), nn.init.zeros_(self.head.bias)
-        self.output_units = torch.ones(self.head.out_features)
+        self.output_units = nn.Buffer(torch.ones(self.head.out_features), persistent=False)
         self.output_units[:size] = self.units * (reach / _POINT_UNIT) ** 0.5 * 0.5
         self.output_units[: 2 * count] = reach
-        self.local_units = torch.tensor([reach, reach, 1, 1])
+        self.local_units = nn.Buffer(torch.tensor([reach, reach, 1, 1]), persistent=False)
 
-    def forward(self, patches: Tensor, state: Tensor) -> Answer:
-        faces, size, groups = len(state), state.shape[1], len(self.sites.landmarks)
+    def forward(self, pixels: Tensor, state: Tensor) -> StageOutput:
+        faces, size, groups = len(state), state.shape[1], len(self.patches.landmarks)
         with reduced_precision():
-            features = self.projection(self.network(patches.flatten(0, 1))[0].reshape(faces, -1))
+            features = self.projection(self.network(pixels.flatten(0, 1))[0].reshape(faces, -1))
             known = ((state - self.mean_state) / self.units).to(features.dtype)
             hidden = self.hidden(torch.cat([functional.dropout(features, 0.05, self.training), known], 1))
-        answer = self.head(hidden.float()) * self.output_units
+        outputs = self.head(hidden.float()) * self.output_units
         local = torch.bmm(features.float().reshape(faces, groups, -1).transpose(0, 1), self.local_weight)
-        local = (local.transpose(0, 1) + self.local_bias.reshape(groups, 4)) * self.local_units
-        offsets, landmarks = local[..., OFFSET:GATE], torch.from_numpy(self.sites.landmarks)
-        trust = torch.sigmoid(answer[:, size : size + groups] + local[..., GATE])
-        moved = state + answer[:, :size]
+        local = (local.transpose(0, 1) + self.local_bias.reshape(groups, -1)) * self.local_units
+        offsets, landmarks = local[..., OFFSET:GATE], torch.as_tensor(self.patches.landmarks)
+        trust = torch.sigmoid(outputs[:, self.layout.gates : self.layout.uncovered] + local[..., GATE])
+        moved = state + outputs[:, :size]
         points = moved[:, : 2 * self.count].reshape(faces, -1, 2).index_add(1, landmarks, trust[..., None] * offsets)
-        verdicts = answer[:, size + groups :]
-        if verdicts.numel():
-            verdicts = verdicts + functional.pad(local[..., UNCOVERED], (0, self.count + 1))
+        visibility = outputs[:, self.layout.uncovered : self.layout.good_fit]
+        if visibility.numel():
+            visibility = visibility + functional.pad(local[..., UNCOVERED], (0, self.count))
         unaided = state[:, : 2 * self.count].reshape(faces, -1, 2)[:, landmarks] + offsets
-        return Answer(torch.cat([points.flatten(1), moved[:, 2 * self.count :]], 1), unaided, verdicts)
+        return StageOutput(
+            torch.cat([points.flatten(1), moved[:, 2 * self.count :]], 1),
+            unaided,
+            visibility,
+            outputs[:, self.layout.good_fit :].flatten(),
+        )
 
     @torch.no_grad()
     def export(self, parameter_rate: float, point_rate: float) -> DeepStage:
@@ -107,7 +129,7 @@ class StageTwin(nn.Module):
             Dense.quantised(*second, relu=True),
             Dense.quantised(*head),
         )
-        local_bias = self.local_bias.reshape(-1, 4) * self.local_units
+        local_bias = self.local_bias.reshape(-1, LOCAL_OUTPUTS) * self.local_units
         local = Dense.quantised((self.local_weight * self.local_units).numpy(), local_bias.numpy())
         projection = Dense.quantised(*self.projection.arrays(), relu=True)
-        return DeepStage(self.sites, self.network.export(), projection, local, regressors, parameter_rate, point_rate)
+        return DeepStage(self.patches, self.network.export(), projection, local, regressors, parameter_rate, point_rate)

@@ -1,32 +1,32 @@
 """Training the heatmap model, from an ImageNet backbone."""
 
 from dataclasses import dataclass, replace
+from enum import Enum
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from facefit.alignment.heatmap import CELLS, STRIDE, VIEW, VIEW_FACE, HeatmapModel
-from facefit.compute.lanes import padded
-from facefit.geometry.morphable import parameter_units, placed
-from facefit.geometry.placement import Placement, Points, as_points, as_xy
+from facefit.alignment.heatmap import CELLS, STRIDE, VIEW, VIEW_FACE, HeatmapModel, PooledLayout
 from facefit.geometry.schemes import Scheme
+from facefit.geometry.similarity import Points, Similarity, as_points, as_xy
 from facefit.imaging.pyramid import standardize
 from facefit.imaging.window import Window
-from facefit.layers.design import Layer, separable
-from facefit.layers.network import Network
-from facefit.loading import bundled_detector
+from facefit.models.loading import bundled_detector
+from facefit.morphable.model import parameter_units, transformed
+from facefit.runtime.layers.design import Layer, separable
+from facefit.runtime.simd.lanes import padded
 from facefit.synthesis.augmentation import jittered
-from facefit.synthesis.pictures import Hardship, Picture, take_picture
 from facefit.synthesis.subjects import PoseRange
-from facefit.training.confidence import astray, calibrate
+from facefit.synthesis.views import Augmentation, View, augmented_view
+from facefit.training.confidence import calibrate, misplaced
 from facefit.training.faces import TrainingFaces
 from facefit.training.networks import backbone, losses
-from facefit.training.networks.loop import optimise, reduced_precision
-from facefit.training.networks.twin import Twin
-from facefit.training.progress import Progress, silent
+from facefit.training.networks.loop import Samples, Schedule, optimise, reduced_precision
+from facefit.training.networks.torch_network import TorchNetwork
 from facefit.training.runs import Training
 
 _STEPS_PER_FACE = 10
@@ -41,9 +41,8 @@ class HeatmapRecipe:
     """In each step; `other_faces` more come from the dataset with its own scheme, if there is one."""
     other_faces: int = 4
     synthesized_share: float = 0.42
-    hardship: Hardship = Hardship(occluded=0.3, degraded=0.7)
+    augmentation: Augmentation = Augmentation(occluded=0.3, degraded=0.7)
     rate: float = 2e-3
-    seed: int = 0
 
     def finishing(self) -> "HeatmapRecipe":
         """A gentler second phase. Having learned hard faces, the network still underfits ordinary ones."""
@@ -52,14 +51,13 @@ class HeatmapRecipe:
             own_faces=self.own_faces + self.other_faces // 2,
             other_faces=self.other_faces - self.other_faces // 2,
             synthesized_share=0.6 * self.synthesized_share,
-            hardship=Hardship(occluded=0.2, degraded=0.45),
+            augmentation=Augmentation(occluded=0.2, degraded=0.45),
             rate=0.35 * self.rate,
-            seed=self.seed + 1,
         )
 
 
 def _layers(points: int, parameters: int) -> tuple[list[Layer], tuple[int, int, int]]:
-    """The layout, and which of its maps are the heatmaps, the whole-face answers and the features."""
+    """The layout, and which of its maps are the heatmaps, the pooled outputs and the features."""
     layers = [*backbone.LAYERS, Layer(_WIDTH)]
     deepest = len(layers)
     for skip in (backbone.STRIDE_16, backbone.STRIDE_8, backbone.STRIDE_4):
@@ -71,64 +69,75 @@ def _layers(points: int, parameters: int) -> tuple[list[Layer], tuple[int, int, 
     return layers, (features + 1, len(layers), features)
 
 
+class _Role(Enum):
+    OWN, OTHER, MISSED = range(3)
+
+
+class _Sample(NamedTuple):
+    role: _Role
+    view: View
+
+
 class HeatmapNetwork(nn.Module):
     def __init__(self, faces: TrainingFaces, others: TrainingFaces | None, recipe: HeatmapRecipe) -> None:
         super().__init__()
         self.faces, self.others, self.recipe = faces, others, recipe
-        self.twin = Twin(*_layers(faces.shape.count, len(faces.shape.mean_parameters)))
+        self.network = TorchNetwork(*_layers(faces.shape.count, len(faces.shape.mean_parameters)))
         self.other_head = nn.Linear(_WIDTH, others.shape.count if others else 1)
 
-    def _picture(self, faces: TrainingFaces, rng: Generator, missed: bool = False) -> Picture:
+    @property
+    def batch(self) -> int:
+        return self.recipe.own_faces + self.recipe.other_faces * bool(self.others) + 1
+
+    def draw(self, rng: Generator, place: int, share_done: float) -> _Sample:
+        """A batch has our own faces, some of the other scheme's, and one view that has missed its face."""
+        role = _Role.MISSED if place == 0 else _Role.OWN if place <= self.recipe.own_faces else _Role.OTHER
+        faces = self.others if self.others and role is _Role.OTHER else self.faces
         subject = faces.training[rng.integers(len(faces.training))]
-        if not missed and rng.random() < self.recipe.synthesized_share:
+        if role is not _Role.MISSED and rng.random() < self.recipe.synthesized_share:
             subject = subject.posed(rng, PoseRange())
         frame = faces.shape.tight_frame_of(subject.points)
         spread = 2.2 if rng.random() < 0.15 else 1  # The locator is sometimes well off.
-        frame = astray(frame, rng) if missed else jittered(frame, rng, 0.035 * spread, 0.06 * spread, 6 * spread)
+        frame = (
+            misplaced(frame, rng)
+            if role is _Role.MISSED
+            else jittered(frame, rng, 0.035 * spread, 0.06 * spread, 6 * spread)
+        )
         window = Window(
-            Placement(frame.centre, frame.axis / VIEW_FACE), rng.random() < 0.5 and bool(subject.scheme.mirror)
+            Similarity(frame.centre, frame.axis / VIEW_FACE), rng.random() < 0.5 and bool(subject.scheme.mirror)
         )
-        return take_picture(subject, window, VIEW, rng, self.recipe.hardship, self.faces.textures)
+        return _Sample(role, augmented_view(subject, window, VIEW, rng, self.recipe.augmentation, self.faces.textures))
 
-    def _pictures(self, rng: Generator) -> list[Picture]:
-        """Own faces, then the other scheme's, then one view that has missed its face."""
-        sources = [self.faces] * self.recipe.own_faces + (
-            [self.others] * self.recipe.other_faces if self.others else []
-        )
-        return [*(self._picture(faces, rng) for faces in sources), self._picture(self.faces, rng, missed=True)]
-
-    def loss(self, rng: Generator, share_done: float) -> Tensor:
-        pictures, own, count = self._pictures(rng), self.recipe.own_faces, self.faces.shape.count
+    def loss(self, batch: list[_Sample], rng: Generator, share_done: float) -> Tensor:
+        shape, layout, views = self.faces.shape, PooledLayout.of(self.faces.shape), [each.view for each in batch]
+        own, other = ([row for row, each in enumerate(batch) if each.role is role] for role in (_Role.OWN, _Role.OTHER))
         with reduced_precision():
-            views = np.array([standardize(picture.view) for picture in pictures])
-            maps, whole, features = self.twin(torch.from_numpy(views[..., None]))
-            other_maps = self.other_head(features[own:-1])
-        whole, size = whole.flatten(1).float(), len(self.faces.shape.mean_parameters)
-        uncovered = maps[..., count].flatten(1).float()
-        groups = [(maps[:own, ..., :count], uncovered[:own], pictures[:own], self.faces.shape.scheme)]
-        if self.others:
-            groups.append((other_maps, uncovered[own:-1], pictures[own:-1], self.others.shape.scheme))
-        point_losses, chances = zip(*(_map_loss(*group, share_done) for group in groups), strict=True)
-        good = torch.cat([*chances, torch.zeros(1)])
+            maps, pooled, features = self.network(losses.stacked(standardize(view.pixels) for view in views)[..., None])
+            heads = [(own, maps[own, ..., : shape.count], shape.scheme)]
+            heads += [(other, self.other_head(features[other]), self.others.shape.scheme)] if self.others else []
+        pooled, uncovered = pooled.flatten(1).float(), maps[..., shape.count].flatten(1).float()
+        facing = losses.stacked(views[row].facing for row in own)
+        total, good = 0.2 * losses.binary_loss(pooled[own, layout.facing], facing).sum(), torch.zeros(len(batch))
+        for rows, heatmaps, scheme in heads:
+            loss, good[rows] = _map_loss(heatmaps, uncovered[rows], [views[row] for row in rows], scheme, share_done)
+            total = total + loss.sum()
 
-        facing = losses.stacked(picture.facing for picture in pictures[:own])
-        total = torch.cat(point_losses).sum() + 0.2 * losses.binary_loss(whole[:own, size : size + count], facing).sum()
-        to_face, mean = Placement(0j, complex(1 / VIEW_FACE)), self.faces.shape.mean_parameters
-        known = {index: each.parameters for index, each in enumerate(pictures[:-1]) if each.parameters is not None}
-        if size and known:
-            truth = losses.stacked(placed(parameters, to_face) - mean for parameters in known.values())
-            parameters = whole[list(known), :size] * torch.from_numpy(parameter_units(size))
+        to_face = Similarity(0j, complex(1 / VIEW_FACE))
+        known = {row: parameters for row in own + other if (parameters := views[row].parameters) is not None}
+        if shape.is_coupled and known:
+            truth = losses.stacked(transformed(each, to_face) - shape.mean_parameters for each in known.values())
+            parameters = pooled[list(known), layout.parameters] * torch.as_tensor(parameter_units(truth.shape[1]))
             total = total + 0.5 * losses.parameter_loss(parameters, truth).sum()
-        return total / len(pictures) + 0.1 * losses.binary_loss(whole[:, size + count], good)
+        return total / len(batch) + 0.1 * losses.binary_loss(pooled[:, layout.good_fit], good)
 
 
 def _map_loss(
-    maps: Tensor, uncovered: Tensor, pictures: list[Picture], scheme: Scheme, share_done: float
+    maps: Tensor, uncovered: Tensor, views: list[View], scheme: Scheme, share_done: float
 ) -> tuple[Tensor, Tensor]:
     """Each face's loss, and its chance of being a good fit."""
-    truth = losses.stacked(as_xy(picture.points) / VIEW_FACE for picture in pictures)
-    labelled = losses.stacked(picture.labelled for picture in pictures)
-    cells = torch.from_numpy(CELLS).float()
+    truth = losses.stacked(as_xy(view.points) / VIEW_FACE for view in views)
+    labelled = losses.stacked(view.labelled for view in views)
+    cells = torch.as_tensor(CELLS, dtype=torch.float32)
     logs = maps.flatten(1, 2).transpose(1, 2).float().contiguous().log_softmax(2)
     weights = logs.exp()
     points = weights @ torch.cartesian_prod(cells, cells).flip(1)
@@ -136,7 +145,7 @@ def _map_loss(
     along_x, along_y = (-0.5 * ((cells - truth[..., None]) / _TARGET_SIGMA) ** 2).softmax(3).unbind(2)
     target = (along_y[..., None] * along_x[..., None, :]).flatten(2)
     cross_entropy = -(target * logs).sum(2).mul(labelled).mean(1)
-    is_uncovered = losses.stacked(picture.uncovered for picture in pictures)
+    is_uncovered = losses.stacked(view.uncovered for view in views)
     covering = losses.binary_loss((weights.detach() @ uncovered[..., None])[..., 0], is_uncovered)
     loss = (
         losses.point_loss(points, truth, labelled, scheme) + (0.3 - 0.25 * share_done) * cross_entropy + 0.3 * covering
@@ -146,40 +155,37 @@ def _map_loss(
 
 def train(faces: TrainingFaces, run: Training) -> HeatmapModel:
     share = run.synthesized_share(HeatmapRecipe.synthesized_share)
-    recipe = HeatmapRecipe(run.steps(faces, _STEPS_PER_FACE), synthesized_share=share, seed=run.seed)
-    weights, locator = run.backbone or backbone.download_weights(), bundled_detector().refiner
-    return train_heatmap(faces, run.extra_faces(), locator, weights, recipe, run.progress, run.checkpoint)
+    recipe = HeatmapRecipe(run.steps(faces, _STEPS_PER_FACE), synthesized_share=share)
+    return train_heatmap(faces, run.backbone or backbone.download_weights(), recipe, run)
 
 
 def train_heatmap(
-    faces: TrainingFaces,
-    others: TrainingFaces | None,
-    locator: Network,
-    backbone_weights: Path | None,
-    recipe: HeatmapRecipe,
-    progress: Progress = silent,
-    checkpoint: Path | None = None,
+    faces: TrainingFaces, backbone_weights: Path | None, recipe: HeatmapRecipe, run: Training
 ) -> HeatmapModel:
-    """`others` are faces labelled in another scheme, which teach the shared layers through a head of their own."""
-    torch.manual_seed(recipe.seed)
-    network = HeatmapNetwork(faces, others, recipe)
+    """The run's extra faces, in another scheme, teach the shared layers through a head of their own."""
+    torch.manual_seed(run.seed)
+    module = HeatmapNetwork(faces, run.extra_faces(), recipe)
     if backbone_weights:
-        backbone.load_weights(network.twin, backbone_weights)
-    for phase, loss, saved in (
-        (recipe, network.loss, checkpoint),
-        (recipe.finishing(), lambda rng, _: network.loss(rng, 1.0), checkpoint and Path(f"{checkpoint}.finishing")),
-    ):
-        network.train().recipe = phase
-        optimise(network, loss, phase.steps, seed=phase.seed, progress=progress, checkpoint=saved, rate=phase.rate)
-    exported = network.twin.export()
+        backbone.load_weights(module.network, backbone_weights)
+    for number, phase in enumerate((recipe, recipe.finishing())):
+        module.train().recipe = phase
+        checkpoint = run.checkpoint and Path(f"{run.checkpoint}.{number}")
+        schedule = Schedule(
+            phase.steps, module.batch, run.seed + number, phase.rate, checkpoint=checkpoint, device=run.device
+        )
+        loss = module.loss if phase is recipe else lambda batch, rng, _: module.loss(batch, rng, 1.0)
+        optimise(module, Samples(module.draw, schedule), loss)
+    exported = module.network.export()
     exported = replace(exported, outputs=exported.outputs[:2])
-    model = HeatmapModel(faces.shape, locator, np.array([0j, 1]), exported, 0.5, np.array([0.0, 1, 0, 0, 0]))
+    model = HeatmapModel(
+        faces.shape, bundled_detector().refiner, np.array([0j, 1]), exported, 0.5, confidence_head=np.zeros(5)
+    )
     model = replace(model, framing=_framing(model, faces))
-    return replace(model, judge=calibrate(model.read, faces, recipe.seed, progress))
+    return replace(model, confidence_head=calibrate(model.read, faces, run.seed))
 
 
 def _framing(model: HeatmapModel, faces: TrainingFaces) -> Points:
-    """The locator frames iBUG's points. Another scheme's may be only the eyes, or the whole head."""
+    """The locator frames iBUG's points. Another scheme's may be only the eyes, or the pooled head."""
     if faces.shape.scheme.is_ibug:
         return model.framing
     moves = []

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
-from facefit.geometry.morphable import NOD, RIGID, SHIFT_X
 from facefit.geometry.schemes import Scheme
+from facefit.morphable.model import PITCH, RIGID, SHIFT_X
 from facefit.training.confidence import POOR_FIT, SHARPNESS
 
 _ALONG_EDGES = 0.55  # What a squared error along a contour costs, against one across it.
@@ -41,12 +41,13 @@ def parameter_loss(parameters: Tensor, truth: Tensor) -> Tensor:
     gaps = (parameters - truth).abs()
     if not gaps.shape[1]:
         return gaps.sum(1)
-    placing = gaps[:, :NOD].sum(1) + gaps[:, SHIFT_X:RIGID].sum(1)
-    return gaps[:, NOD:SHIFT_X].sum(1) + 0.5 * placing + 0.3 * gaps[:, RIGID:].mean(1)
+    placing = gaps[:, :PITCH].sum(1) + gaps[:, SHIFT_X:RIGID].sum(1)
+    return gaps[:, PITCH:SHIFT_X].sum(1) + 0.5 * placing + 0.3 * gaps[:, RIGID:].mean(1)
 
 
 def stacked(arrays: Iterable[ArrayLike]) -> Tensor:
-    return torch.from_numpy(np.array(list(arrays), np.float32))
+    """On the device that is training."""
+    return torch.as_tensor(np.array(list(arrays), np.float32))
 
 
 def binary_loss(logits: Tensor, chances: Tensor) -> Tensor:
@@ -55,7 +56,7 @@ def binary_loss(logits: Tensor, chances: Tensor) -> Tensor:
 
 
 def chance_of_good_fit(points: Tensor, truth: Tensor) -> Tensor:
-    """The twin of `confidence.chance_of_good_fit`, for (N, points, 2) shapes."""
+    """PyTorch's copy of `confidence.chance_of_good_fit`, for (N, points, 2) shapes."""
     size = (truth.amax(1) - truth.amin(1)).mean(1)
     error = (points.detach() - truth).norm(dim=-1).mean(1) / size
     return torch.sigmoid(SHARPNESS * torch.log(POOR_FIT / (error + 1e-9)))

@@ -1,0 +1,1 @@
+"""The 2D families: ASM, AAM, CLM and regression trees."""

@@ -1,0 +1,1 @@
+"""Gou and Ji's coupled cascade regression, with linear and with deep regressors."""

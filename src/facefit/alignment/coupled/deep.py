@@ -1,0 +1,193 @@
+"""The coupled cascade with learned patch features, and one perceptron as R and Q."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from facefit.alignment.aligner import Fit, probability
+from facefit.alignment.coupled.coupling import state_of, take_steps
+from facefit.alignment.features.patches import PatchCentres, read_patches
+from facefit.alignment.shape_model import ShapeModel
+from facefit.geometry.similarity import Points, Similarity, align
+from facefit.imaging.pyramid import Pyramid
+from facefit.morphable.fitting import reprojection_error
+from facefit.runtime.kernel import Array, Doubles, Floats, helper, kernel, portable
+from facefit.runtime.layers import network
+from facefit.runtime.layers.dense import Dense, PackedDense, dot, joined, multiply
+from facefit.runtime.layers.network import Network, PackedNetwork
+
+STAGES_FROM_A_SHAPE = 2
+PATCH_FEATURES = 32
+OFFSET, GATE, UNCOVERED, LOCAL_OUTPUTS = 0, 2, 3, 4
+"""A patch's own outputs: its landmark's offset in x and y, and the logits of trusting that and of being in view."""
+BIAS, OWN_LOGIT, LOG_LAST_MOVE, LOG_REPROJECTION_ERROR, FACE_LOGIT, CONFIDENCE_FEATURES = range(6)
+"""What the confidence head reads."""
+
+_SURE_FACE_LOGIT = 4  # Beyond a plain yes, the face classifier says nothing about the fit.
+
+
+class OutputLayout(NamedTuple):
+    """Where each part of a perceptron's output starts. The state's update comes first."""
+
+    gates: int
+    """A logit for each patch. Only the last stage has the parts after these."""
+    uncovered: int
+    """A logit for each landmark, like `facing`."""
+    facing: int
+    good_fit: int
+    end: int
+
+
+@portable
+def output_layout(points: int, state_size: int, patches: int) -> OutputLayout:
+    uncovered = state_size + patches
+    return OutputLayout(state_size, uncovered, uncovered + points, uncovered + 2 * points, uncovered + 2 * points + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class DeepStage:
+    patches: PatchCentres
+    network: Network
+    """Shared by every patch."""
+    projection: Dense
+    """Each patch's own map from the network's output to its features."""
+    local_head: Dense
+    """Each patch's outputs, from its features alone."""
+    regressors: tuple[Dense, ...]
+    """R and Q as one perceptron, from all features and the state to an `OutputLayout`."""
+    parameter_rate: float
+    point_rate: float
+
+
+class _PackedStage(NamedTuple):
+    landmarks: Array
+    face_sizes: Doubles
+    side: int
+    network: PackedNetwork
+    projection: PackedDense
+    local_head: PackedDense
+    regressors: tuple[PackedDense, ...]
+    parameter_rate: float
+    point_rate: float
+
+
+class _PackedCascade(NamedTuple):
+    mean: Points
+    table: Floats
+    stages: tuple[_PackedStage, ...]
+    confidence_head: Doubles
+    face_classifier: Doubles
+    """Empty if there is none."""
+
+
+class Reading(NamedTuple):
+    fit: Fit
+    confidence_features: Doubles
+    hidden: Floats
+    """The last hidden layers of the stages that every fit runs."""
+
+
+@dataclass(frozen=True, eq=False)
+class DeepCascade:
+    shape: ShapeModel
+    stages: tuple[DeepStage, ...]
+    """The first reads one patch, of the whole face. The last reads every landmark, in order."""
+    confidence_head: Doubles
+    """Weights on the confidence features, which give the log odds of a good fit."""
+    face_classifier: Doubles | None = None
+    """Weights on the hidden layers, then a bias, which give the log odds of a face against a hard negative."""
+
+    def __post_init__(self) -> None:
+        count, fits = self.shape.count, self.confidence_head.shape == (CONFIDENCE_FEATURES,)
+        for stage in self.stages:
+            landmarks = stage.patches.landmarks
+            layout = output_layout(count, self.shape.state_size, len(landmarks))
+            fits &= stage.regressors[-1].biases.size >= (layout.end if stage is self.stages[-1] else layout.uncovered)
+            fits &= landmarks.max() < count and len(stage.local_head.biases) == len(landmarks)
+            fits &= len(stage.regressors) == len(self.stages[0].regressors)
+        width = sum(stage.regressors[-1].input_scales.size for stage in self.stages[-STAGES_FROM_A_SHAPE:])
+        fits &= self.face_classifier is None or self.face_classifier.shape == (width + 1,)
+        if not fits or len(self.stages[-1].patches.landmarks) != count:
+            raise ValueError("the cascade's parts do not match")
+
+    def fit_box(self, image: Pyramid, start: Similarity) -> Fit:
+        return self.read(image, start).fit
+
+    def fit_shape(self, image: Pyramid, start: Fit) -> Fit:
+        first = max(len(self.stages) - STAGES_FROM_A_SHAPE, 0)
+        return self._read(image, *self.shape.relaxed(start.points, start.parameters), first).fit
+
+    def read(self, image: Pyramid, start: Similarity) -> Reading:
+        return self._read(image, *self.shape.mean_face(start), 0)
+
+    def _read(self, image: Pyramid, points: Points, parameters: Doubles, first: int) -> Reading:
+        points, parameters, logit, visibility, features, hidden = _run(image, points, parameters, first, self._packed)
+        return Reading(
+            Fit(points, parameters if len(parameters) else None, probability(logit), visibility), features, hidden
+        )
+
+    @cached_property
+    def _packed(self) -> _PackedCascade:
+        stages = []
+        for each in self.stages:
+            layers = each.network.packed, each.projection.packed, each.local_head.packed
+            regressors = tuple(layer.packed for layer in each.regressors)
+            rates = float(each.parameter_rate), float(each.point_rate)
+            patches = each.patches.landmarks, each.patches.face_sizes, each.patches.side
+            stages.append(_PackedStage(*patches, *layers, regressors, *rates))
+        classifier = np.empty(0) if self.face_classifier is None else self.face_classifier
+        return _PackedCascade(self.shape.mean_points, self.shape.table, tuple(stages), self.confidence_head, classifier)
+
+
+@kernel
+def _run(
+    image: Pyramid, points: Points, parameters: Doubles, first: int, cascade: _PackedCascade
+) -> tuple[Points, Doubles, float, Doubles, Doubles, Floats]:
+    """Algorithm 2 from stage `first` on; and then the fit's confidence and its points' visibility."""
+    local = outputs = hidden = np.empty(0, np.float32)
+    for t in range(first, len(cascade.stages)):
+        # The features Φ(x, I).
+        stage, frame = cascade.stages[t], align(cascade.mean, points)
+        patches = read_patches(image, frame.axis, points, stage.landmarks, stage.face_sizes, stage.side)
+        maps = network.run(patches, stage.network)[-1]
+        features, state = multiply(maps.reshape(maps.size), stage.projection), state_of(points, parameters, frame)
+
+        # The regressions Δx = R(Φ) and Δp = Q(Φ), and each patch's own offset.
+        outputs = joined(features, state)
+        for layer in range(len(stage.regressors)):
+            if layer == len(stage.regressors) - 1 and t >= len(cascade.stages) - STAGES_FROM_A_SHAPE:
+                hidden = joined(hidden, outputs)
+            outputs = multiply(outputs, stage.regressors[layer])
+        local = multiply(features, stage.local_head)
+        _add_offsets(outputs, local, stage.landmarks, output_layout(len(points), len(state), len(stage.landmarks)))
+
+        points, parameters = take_steps(
+            state, outputs, len(points), frame, cascade.table, stage.parameter_rate, stage.point_rate
+        )
+
+    layout = output_layout(len(points), 2 * len(points) + len(parameters), len(points))
+    visibility, width, moved = np.empty(len(points)), len(local) // len(points), 1e-6
+    for index in range(len(points)):
+        uncovered = outputs[layout.uncovered + index] + local[index * width + UNCOVERED]
+        visibility[index] = 1 / ((1 + np.exp(-uncovered)) * (1 + np.exp(-outputs[layout.facing + index])))
+        moved += np.sqrt(outputs[2 * index] ** 2 + outputs[2 * index + 1] ** 2) / len(points)
+    found = np.ones(CONFIDENCE_FEATURES)
+    found[OWN_LOGIT], found[LOG_LAST_MOVE] = outputs[layout.good_fit], np.log(moved)
+    if len(parameters):
+        found[LOG_REPROJECTION_ERROR] = math.log(reprojection_error(cascade.table, parameters, points))
+    if len(cascade.face_classifier):
+        found[FACE_LOGIT] = min(dot(hidden, cascade.face_classifier) + cascade.face_classifier[-1], _SURE_FACE_LOGIT)
+    return points, parameters, dot(found, cascade.confidence_head), visibility, found, hidden
+
+
+@helper
+def _add_offsets(outputs: Floats, local: Floats, landmarks: Array, layout: OutputLayout) -> None:
+    """Each patch's own offset joins the perceptron's as far as both trust it."""
+    width = len(local) // len(landmarks)
+    for patch in range(len(landmarks)):
+        trust = 1 / (1 + np.exp(-outputs[layout.gates + patch] - local[patch * width + GATE]))
+        for axis in range(2):
+            outputs[2 * landmarks[patch] + axis] += trust * local[patch * width + OFFSET + axis]

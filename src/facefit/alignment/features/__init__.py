@@ -1,0 +1,1 @@
+"""What aligners read from an image."""

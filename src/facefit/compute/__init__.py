@@ -1,1 +1,0 @@
-"""What every hot loop is written with: the kernel decorator and portable vectors."""

@@ -1,0 +1,1 @@
+"""Labelled faces and other tools' predictions."""

@@ -1,0 +1,8 @@
+"""What is read from a fitted face. A new estimator is a file with an `Estimator`, and a line in `ESTIMATORS`."""
+
+ESTIMATORS = {
+    "openness": "facefit.estimators.openness:OpennessEstimator",
+    "blink": "facefit.estimators.blinks:BlinkEstimator",
+}
+"""They run in this order, so each can read the outputs of those above it. Their columns follow it too."""
+ALWAYS = ("openness", "blink")

@@ -1,0 +1,71 @@
+"""What every estimator answers, and running several as one."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+from pkgutil import resolve_name
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from facefit.alignment.aligner import Fit
+from facefit.alignment.shape_model import ShapeModel
+from facefit.errors import FacefitError
+from facefit.estimators import ALWAYS, ESTIMATORS
+from facefit.imaging.picture import Picture
+from facefit.results import Face, Output
+from facefit.runtime.kernel import Doubles
+
+
+class Estimator(Protocol):
+    """Gives a fitted face further named outputs. It never changes: what it learns of a person goes into `memory`.
+
+    The work has two steps because a video's landmarks are smoothed with hindsight, by which time their image is
+    gone. A subclass that needs only the landmarks and the pose leaves out `measure`.
+    """
+
+    outputs: tuple[Output, ...]
+    measurements: int = 0
+    """How many numbers `measure` gives."""
+    smoothing: float = 0.0
+    """The seconds over which a tracker smooths them."""
+
+    def __init__(self, shape: ShapeModel) -> None:
+        """`shape` says what the landmark model's points mean."""
+
+    def measure(self, picture: Picture, fit: Fit) -> ArrayLike:
+        """Read numbers from the image; NaN for one that cannot be read."""
+        return ()
+
+    def estimate(self, face: Face, measured: Doubles, memory: dict[str, Any] | None) -> dict[str, Any]:
+        """The value of each output, by name. `memory` lasts as long as a person's track, and is None in a photo."""
+
+
+class Estimators:
+    """Those that always run, and those named."""
+
+    def __init__(self, names: Iterable[str] | str, shape: ShapeModel) -> None:
+        wanted = {*ALWAYS, *([names] if isinstance(names, str) else names)}
+        if unknown := sorted(wanted - ESTIMATORS.keys(), key=str):
+            raise FacefitError(f"no estimator '{unknown[0]}'; choose from {', '.join(ESTIMATORS)}")
+        self._all: list[Estimator] = [resolve_name(path)(shape) for name, path in ESTIMATORS.items() if name in wanted]
+        self._spans = list(pairwise(accumulate((each.measurements for each in self._all), initial=0)))
+        self.outputs = tuple(output for each in self._all for output in each.outputs)
+        self.smoothing = np.array([each.smoothing for each in self._all for _ in range(each.measurements)])
+        """For each number that `measure` gives."""
+
+    def measure(self, picture: Picture, fit: Fit) -> Doubles:
+        parts = [np.reshape(each.measure(picture, fit), each.measurements) for each in self._all if each.measurements]
+        return np.concatenate(parts, dtype=np.float64) if parts else self.smoothing
+
+    def complete(self, face: Face, measured: Doubles, memories: defaultdict[int, dict[str, Any]] | None = None) -> Face:
+        """Fill in the `estimates` of a new face. `memories` belongs to its track, if it has one."""
+        for index, (start, end) in enumerate(self._spans):
+            memory = None if memories is None else memories[index]
+            face.estimates.update(self._all[index].estimate(face, measured[start:end], memory))
+        return face
+
+
+def declared_outputs(names: Iterable[str] = ESTIMATORS) -> tuple[Output, ...]:
+    return tuple(output for name in names for output in resolve_name(ESTIMATORS[name]).outputs)

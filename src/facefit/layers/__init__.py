@@ -1,1 +1,0 @@
-"""The few network layers that every model runs on."""

@@ -1,0 +1,1 @@
+"""The registry of methods, the model file format with its migrations, and the bundled weights."""

@@ -1,0 +1,42 @@
+"""Bringing the description in an older model file up to today's format. Its arrays stay as they are."""
+
+from collections.abc import Mapping
+from typing import Any
+
+FORMAT_VERSION = 2
+
+_RENAMED_IN_2 = {
+    "anchors": "sample_points",
+    "beside": "negatives",
+    "border": "padding",
+    "constancy": "identity_share",
+    "exposure": "visibilities",
+    "faceness": "face_classifier",
+    "flip": "symmetry",
+    "judge": "confidence_head",
+    "local": "local_head",
+    "on": "positives",
+    "sampling": "scale",
+    "sites": "patches",
+    "turns": "rotations",
+}
+_THRESHOLDS_OF_1 = {"fit_weight": 0.5, "min_fit_logit": -2.0, "max_fit_logit": 3.0, "accepted": 0.5, "sure": 4.0}
+
+
+def migrated(description: dict[str, Any]) -> dict[str, Any]:
+    if description["version"] == 1:
+        kind, model = description["kind"], _renamed(description["model"], _RENAMED_IN_2)
+        if kind == "detector":
+            model["thresholds"] = _THRESHOLDS_OF_1
+        description = description | {
+            "version": 2,
+            "kind": "embedding" if kind == "appearance" else kind,
+            "model": model,
+        }
+    return description
+
+
+def _renamed(value: Any, names: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {names.get(name, name): _renamed(part, names) for name, part in value.items()}
+    return [_renamed(part, names) for part in value] if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+"""The 3D morphable model, its fitting and its mesh."""

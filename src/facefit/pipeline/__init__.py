@@ -1,0 +1,1 @@
+"""`Analyzer` and `Tracker`: detect, align, verify, solve the pose, estimate."""

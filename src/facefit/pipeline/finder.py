@@ -1,0 +1,73 @@
+"""From detections to verified fits: the detector and the landmark fit together decide what is a face."""
+
+import cmath
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral, Real
+from typing import NamedTuple
+
+from facefit.alignment.aligner import Aligner, Fit, fit_with_restarts
+from facefit.detection.detector import Detection, Detector
+from facefit.detection.overlap import NESTED, SAME_FACE, overlaps
+from facefit.errors import FacefitError
+from facefit.geometry.similarity import Similarity
+from facefit.imaging.picture import Picture
+from facefit.imaging.pyramid import Pyramid
+from facefit.results import GOOD_FIT
+from facefit.runtime.cores import map_in_threads
+
+SMALLEST_MIN_FACE = 12
+
+_SLIGHT_ROLL = 0.5  # Radians, which every model copes with.
+
+
+class Verified(NamedTuple):
+    fit: Fit
+    is_sure: bool
+    """Whether it is plainly a face, and not merely accepted as one."""
+
+
+@dataclass(frozen=True)
+class FaceFinder:
+    detector: Detector
+    aligner: Aligner
+    min_face: float | None = None
+    max_faces: int | None = None
+
+    def __post_init__(self) -> None:
+        size, count = self.min_face, self.max_faces
+        if size is not None and not (isinstance(size, Real) and SMALLEST_MIN_FACE <= size < math.inf):
+            raise FacefitError(f"`min_face` must be at least {SMALLEST_MIN_FACE} pixels, not {size!r}")
+        if count is not None and not (isinstance(count, Integral) and int(count) >= 1):
+            raise FacefitError(f"`max_faces` must be at least 1, not {count!r}")
+
+    def find(self, picture: Picture, threads: int | None = 1) -> list[Fit]:
+        """The faces in a still image, largest first."""
+        detections = self.detector.detect(picture, self.min_face)
+        return [each.fit for each in self.verify(picture.pyramid, detections, threads)][: self.max_faces]
+
+    def verify(self, image: Pyramid, detections: Sequence[Detection], threads: int | None = 1) -> list[Verified]:
+        """Fit each detection, and keep those that are faces: each face once, largest first."""
+        limits, fits = self.detector.thresholds, map_in_threads(partial(self.fit, image), detections, threads)
+        logits = [limits.face_logit(each, fit.confidence) for each, fit in zip(detections, fits, strict=True)]
+        kept: dict[Similarity, Verified] = {}
+        for index in sorted(range(len(fits)), key=lambda index: -logits[index]):
+            fit, box, is_sure = fits[index], Similarity.around(fits[index].points, 0), logits[index] > limits.sure
+            # A doubtful face around or within a surer one is that face's head, or a part of it.
+            rule = SAME_FACE if is_sure and fit.confidence >= GOOD_FIT else NESTED
+            if logits[index] > limits.accepted and not any(overlaps(box, other, rule) for other in kept):
+                kept[box] = Verified(fit, is_sure)
+        return [kept[box] for box in sorted(kept, key=lambda box: -box.size)]
+
+    def fit(self, image: Pyramid, detection: Detection) -> Fit:
+        if not self.detector.gives_roll:
+            return fit_with_restarts(self.aligner, image, detection.box)
+        box, is_sure = detection.box, detection.logit >= self.detector.thresholds.sure
+        fit = self.aligner.fit_box(image, box)
+        if fit.confidence >= GOOD_FIT or not is_sure or abs(cmath.phase(box.axis)) < _SLIGHT_ROLL:
+            return fit
+        # The detector's roll is now and then far out, so a sure face that fits poorly is tried upright too.
+        upright = self.aligner.fit_box(image, Similarity(box.centre, complex(box.size)))
+        return upright if upright.confidence >= GOOD_FIT else fit

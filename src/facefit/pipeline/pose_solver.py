@@ -1,0 +1,162 @@
+"""The step that every method shares: from a fit to a `Face`. It alone knows the camera."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from facefit.alignment.aligner import Fit
+from facefit.alignment.shape_model import ShapeModel
+from facefit.errors import FacefitError
+from facefit.geometry.camera import Camera, FieldOfView
+from facefit.geometry.rotations import angles_from_rotation, composed, rotation_towards
+from facefit.geometry.similarity import Points, align, as_xy
+from facefit.morphable.fitting import ShapePrior, fit_parameters, refine_parameters
+from facefit.morphable.model import (
+    WIDTH,
+    YAW,
+    ZERO_POSE,
+    MorphableModel,
+    along,
+    deformed,
+    rotation_of,
+    scale_of,
+    transformed,
+)
+from facefit.results import Face, Output, Pose
+from facefit.runtime.kernel import Array, Doubles, Floats, kernel
+from facefit.runtime.simd.lanes import LANES, store
+
+_LEAST_INSIDE = 0.5  # With fewer of its points in the image than this, a fit is mostly a guess.
+
+
+@dataclass(frozen=True)
+class PoseSolver:
+    shape: ShapeModel
+    camera: Camera | FieldOfView | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.camera, Camera | FieldOfView | None):
+            raise FacefitError(
+                f"camera must be a facefit.Camera or a facefit.FieldOfView(degrees), not {self.camera!r}"
+            )
+
+    def __call__(
+        self,
+        fit: Fit,
+        size: tuple[int, int],
+        face_id: int,
+        outputs: tuple[Output, ...] = (),
+        prior: ShapePrior | None = None,
+    ) -> tuple[Face, Doubles | None]:
+        """The face, with its `outputs` yet to be estimated, and the 3D parameters that its pose came from.
+
+        `size` is the image's width and height. Given a person's `prior`, the pose is fitted to the points anew.
+        """
+        shape, visibility = self.shape, fit.visibility
+        points, middle = _with_label_shift(shape.mean_points, fit.points, shape.label_shift)
+        pose = landmarks_3d = parameters = None
+        if model := shape.face_model:
+            pose, landmarks_3d, parameters = self._solve(model, Fit(points, fit.parameters), middle, size, prior)
+            if visibility is None:
+                visibility = model.visibility(parameters.item(YAW)).take(shape.nearest_ibug)
+        visibility, inside = _within_image(points, np.ones(len(points)) if visibility is None else visibility, *size)
+        confidence = fit.confidence * min(inside / _LEAST_INSIDE, 1) ** 4
+        face = Face(face_id, as_xy(points), visibility, confidence, pose, landmarks_3d, shape.scheme, outputs)
+        return face, parameters
+
+    def _solve(
+        self, model: MorphableModel, fit: Fit, middle: complex, size: tuple[int, int], prior: ShapePrior | None
+    ) -> tuple[Pose, Doubles, Doubles]:
+        """The pose, the landmarks in 3D, and the 3D model's parameters."""
+        points, as_ibug, camera = fit.points, self.shape.scheme.as_ibug, self._camera_for(size)
+        parameters = fit_parameters(model, as_ibug(points)) if fit.parameters is None else fit.parameters
+        line_of_sight, focal = _ray(camera, middle), math.sqrt(camera.fx * camera.fy)
+        if self.camera is not None:
+            # Seen by a camera rotated to look straight at it, the face is centred and undistorted.
+            centred = focal * _rotated_rays(
+                _ray(camera, points), rotation_towards(line_of_sight.real, line_of_sight.imag)
+            )
+            parameters = transformed(parameters, align(points, centred))
+            parameters = refine_parameters(model, parameters, as_ibug(centred), focal=focal, prior=prior, steps=4)
+            points, middle = centred, 0j
+        elif prior is not None:
+            parameters = refine_parameters(model, parameters, as_ibug(points), prior=prior, steps=1)
+        angles, rotation, centre, landmarks_3d = _back_project(
+            model.table,
+            parameters,
+            points,
+            self.shape.nearest_ibug,
+            middle,
+            line_of_sight,
+            focal,
+            self.camera is not None,
+        )
+        return Pose(*angles, rotation, centre), landmarks_3d, parameters
+
+    def _camera_for(self, size: tuple[int, int]) -> Camera:
+        if isinstance(self.camera, FieldOfView):
+            return Camera.from_fov(self.camera.degrees, *size)
+        return self.camera or Camera.assumed(*size)
+
+
+def _ray(camera: Camera, pixels: Any) -> Any:
+    """x + iy of the ray (x, y, 1) through a pixel, or through each of an array of them."""
+    return (pixels.real - camera.cx) / camera.fx + 1j * (pixels.imag - camera.cy) / camera.fy
+
+
+def _rotated_rays(rays: Points, to_camera: Doubles) -> Points:
+    x, y, z = to_camera[:2].T @ as_xy(rays).T + to_camera[2, :, None]
+    return np.asarray((x + 1j * y) / np.maximum(z, 0.1))
+
+
+@kernel
+def _with_label_shift(mean: Points, points: Points, shift: float) -> tuple[Points, complex]:
+    """The points moved by the model's `label_shift`, and their middle."""
+    offset, moved, middle = shift * align(mean, points).axis, np.empty_like(points), 0j
+    for index in range(len(points)):
+        moved[index] = points[index] + offset
+        middle += moved[index]
+    return moved, middle * (1 / len(points))
+
+
+@kernel
+def _back_project(
+    table: Floats,
+    parameters: Doubles,
+    points: Points,
+    nearest: Array,
+    middle: complex,
+    line_of_sight: complex,
+    focal: float,
+    has_camera: bool,
+) -> tuple[tuple[float, float, float], Doubles, Doubles, Doubles]:
+    """The angles and rotation; then the centre of the points at the fitted model's depths, and those points."""
+    rotation, to_camera = rotation_of(parameters), rotation_towards(line_of_sight.real, line_of_sight.imag)
+    depths = np.empty(WIDTH, np.float32)
+    for lane in range(0, WIDTH, LANES):
+        store(depths, lane, along(deformed(table, parameters, lane)[0], rotation[2]))
+    millimetres = 1 / scale_of(parameters)
+    distance = focal * millimetres * (1 if has_camera else 1 / to_camera[2, 2])
+    lifted, centre = np.empty((len(points), 3)), np.zeros(3)
+    for index in range(len(points)):
+        depth = depths[nearest[index]]
+        across = (points[index] - middle) * (millimetres * (1 + has_camera * depth / distance))
+        for axis in range(3):
+            sideways = to_camera[axis, 0] * across.real + to_camera[axis, 1] * across.imag
+            lifted[index, axis] = sideways + to_camera[axis, 2] * (distance + depth)
+            centre[axis] += lifted[index, axis] / len(points)
+    rotation = composed(composed(to_camera, rotation) if has_camera else rotation, ZERO_POSE)
+    return angles_from_rotation(rotation), rotation, centre, lifted
+
+
+@kernel
+def _within_image(points: Points, visibility: Doubles, width: int, height: int) -> tuple[Doubles, float]:
+    """Visibility with points outside the image at 0, and the share that are inside."""
+    result, inside = np.zeros(len(points)), 0
+    for index in range(len(points)):
+        if -0.5 <= points[index].real <= width - 0.5 and -0.5 <= points[index].imag <= height - 0.5:
+            result[index] = visibility[index]
+            inside += 1
+    return result, inside / len(points)

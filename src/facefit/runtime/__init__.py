@@ -1,0 +1,1 @@
+"""Numba's decorators, vectors and network layers. Nothing here knows about faces."""

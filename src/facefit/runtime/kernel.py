@@ -1,0 +1,80 @@
+"""The one way in which a function becomes machine code, and the array types that it works on."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Everything in "fast math" but the promise that no value is NaN or infinite.
+_REORDERING = {"reassoc", "contract", "arcp", "nsz", "afn"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": _REORDERING,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+# Numba watches only a kernel's own file, so after an update it would keep old code from the files that it calls.
+# The cache is therefore named after all the source, but for the folders that no kernel reaches.
+_PACKAGE, _BEYOND_KERNELS = Path(__file__).parents[1], ("cli", "datasets", "evaluation", "studies")
+_SOURCE_FILES = (path for path in _PACKAGE.rglob("*.py") if path.parts[len(_PACKAGE.parts)] not in _BEYOND_KERNELS)
+_SOURCE_DIGEST = zlib.crc32(b"".join(map(Path.read_bytes, sorted(_SOURCE_FILES, key=str))))
+
+
+class _ForgivingCache(FunctionCache):
+    """A cache is only a shortcut: one that is damaged, or cannot be written, costs a compilation."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Unpickling a damaged file raises nearly anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
+def kernel(function: Function, **options: Any) -> Function:
+    """Compile on first use, release the GIL, and keep the machine code on disk."""
+    function.__qualname__ += f"_{_SOURCE_DIGEST:08x}"  # The name of its cache.
+    compiled = numba.njit(**_OPTIONS, **options)(function)
+    with suppress(RuntimeError):  # Neither the package's folder nor the user's cache is writable.
+        compiled._cache = _ForgivingCache(function)
+    return cast(Function, compiled)
+
+
+def thin_kernel(function: Function) -> Function:
+    """A kernel around large ones, which other kernels take in as source: each level of calls compiles all again."""
+    return kernel(function, inline="always")
+
+
+def portable(function: Function) -> Function:
+    """Leave a function as it is for Python, and let kernels call it too."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def helper(function: Function) -> Function:
+    """Compile a small function that only kernels call, as a part of its callers."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def routine(function: Function) -> Function:
+    """Compile a larger function that only kernels call. Its code is cached as a part of theirs."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))

@@ -1,0 +1,1 @@
+"""Vector types and instructions for kernels, as LLVM IR."""

@@ -1,0 +1,1 @@
+"""Whole folders: resuming, workers, and the files that they are written to."""

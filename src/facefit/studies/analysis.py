@@ -1,0 +1,64 @@
+"""One file's results under a job's settings. Photos and videos both come out as frames."""
+
+import json
+import logging
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+from facefit.errors import FacefitError
+from facefit.geometry.camera import Camera, FieldOfView, camera_from
+from facefit.io.images import read_colours
+from facefit.io.media import Media
+from facefit.io.tables.layouts import LAYOUTS
+from facefit.pipeline.analyzer import Analyzer
+from facefit.pipeline.tracker import Tracker, check_excerpt
+from facefit.results import Frame
+from facefit.tracking.starts import check_strategy
+
+LOGGER = logging.getLogger("facefit")
+"""Hears of each bad file as it is met."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a user chooses that decides a job's rows."""
+
+    model: str = "default"
+    fov: float | None = None
+    camera: Camera | FieldOfView | None = None
+    max_faces: int | None = None
+    min_face: float | None = None
+    start: float | None = None
+    end: float | None = None
+    strategy: str = "landmarks"
+    smooth: bool = True
+    adapt: bool = True
+    estimate: tuple[str, ...] = ()
+    layout: str = "facefit"
+
+    def __post_init__(self) -> None:
+        check_excerpt(self.start, self.end)
+        check_strategy(self.strategy)
+        if self.layout not in LAYOUTS:
+            raise FacefitError(f"no format '{self.layout}'; choose from {', '.join(LAYOUTS)}")
+
+    def as_json(self) -> dict[str, Any]:
+        return json.loads(json.dumps(asdict(self), default=float))
+
+
+@lru_cache(maxsize=1)
+def analyzer_for(settings: Settings, model_stamp: object = None) -> Analyzer:
+    """A worker loads its model once. The stamp tells a retrained model from an older one at the same path."""
+    camera, max_faces, min_face = camera_from(settings.camera, settings.fov), settings.max_faces, settings.min_face
+    return Analyzer(settings.model, 1, camera, max_faces=max_faces, min_face=min_face, estimate=settings.estimate)
+
+
+def analyse(
+    media: Media, analyzer: Analyzer, settings: Settings, threads: int = 1, pictures: bool = False
+) -> Iterator[Frame]:
+    if not media.is_video:
+        return iter([Frame(0, 0.0, analyzer(media.path), _colours=partial(read_colours, media.path))])
+    tracker = Tracker(analyzer, threads, strategy=settings.strategy, smooth=settings.smooth, adapt=settings.adapt)
+    return tracker.track(media.path, settings.start, settings.end, pictures)

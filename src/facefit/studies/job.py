@@ -1,0 +1,199 @@
+"""Running a study from its inputs to its table, so that stopping at any moment loses at most the files in hand."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+
+from facefit.errors import FacefitError, require
+from facefit.io.media import digest_of_values, find_media, stamp
+from facefit.io.outputs import extended, is_stream, owning, real, replacing, writing
+from facefit.io.tables.formats import format_of
+from facefit.io.tables.layouts import TableSpec
+from facefit.io.tables.record import Record, Report
+from facefit.models.loading import BUNDLED_NAMES, model_card, model_path
+from facefit.runtime.progress import progress_bar
+from facefit.studies import history
+from facefit.studies.analysis import LOGGER, Settings, analyzer_for
+from facefit.studies.destinations import check_distinct, drawing_paths, is_folder, plot_paths
+from facefit.studies.recipes import program_digest, recipe_for
+from facefit.studies.scheduling import work_through
+from facefit.studies.tasks import Outcome, Plan, Task, location_of
+from facefit.version import VERSION
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """What became of a run's inputs."""
+
+    files: list[Report]
+    """One for each input, in the table's order."""
+    passed_over: Counter[str]
+    """How many other files the folders held: by suffix, and those "made by facefit"."""
+
+    @property
+    def errors(self) -> list[str]:
+        """A message for each file that could not be read in full."""
+        return [report.error for report in self.files if report.error]
+
+
+@dataclass(frozen=True)
+class Job:
+    inputs: Sequence[Path]
+    settings: Settings = Settings()
+    draw: Path | None = None
+    plot: Path | None = None
+    workers: int | None = None
+    cluster: str | None = None
+    overwrite: bool = False
+
+    def stream(self, out: BinaryIO, suffix: str = ".csv") -> RunSummary:
+        """Write the table to a stream. With nowhere to keep finished parts, this cannot be resumed."""
+        if self.cluster:
+            raise FacefitError("`cluster` needs an `output`, in a folder that the workers share")
+        with tempfile.TemporaryDirectory(prefix="facefit-") as parts:
+            plan, tasks, passed_over = self._prepare(Path(parts, f"table{suffix}"), Path(parts))
+            with self._owning_pictures():
+                outcomes = self._work(plan, tasks, {})
+            with writing(getattr(out, "name", "the output")):
+                plan.format.join((outcome.part for outcome in outcomes), out)
+        return RunSummary([outcome.report for outcome in outcomes], passed_over)
+
+    def save(self, table: Path) -> RunSummary:
+        """Write a table and its record, doing only the files that an earlier run has not."""
+        format_of(table)
+        if table.is_dir():
+            raise FacefitError(f"{table}: is a folder; name a file for the table")
+        if is_stream(table):
+            with table.open("wb") as out:
+                return self.stream(out, table.suffix)
+        parts = extended(real(table), ".", ".parts")
+        plan, tasks, passed_over = self._prepare(table, parts)
+        with owning(table), self._owning_pictures():
+            record = None if self.overwrite else history.read_record(table, parts, self.settings, plan.model_digest)
+            stored = history.stored_outcomes(table, record, tasks) if record else {}
+            outcomes = self._work(plan, tasks, stored, is_private=_is_private(table))
+            if record and _is_as_stored(outcomes, record):
+                _note_times(table, parts, record, outcomes)
+            else:
+                self._replace(table, plan, outcomes)
+            shutil.rmtree(parts, ignore_errors=True)
+        return RunSummary([outcome.report for outcome in outcomes], passed_over)
+
+    def _prepare(self, table: Path, parts: Path) -> tuple[Plan, list[Task], Counter[str]]:
+        settings, suffix = self.settings, table.suffix.lower()
+        model_file = model_path(settings.model).absolute()
+        if settings.model not in BUNDLED_NAMES:
+            settings = replace(settings, model=str(model_file))
+        model_digest = history.sha256_of(model_file)
+        analyzer = analyzer_for(settings, model_digest)
+        if self.plot:
+            require("matplotlib", "plots")
+        inputs = find_media(
+            self.inputs, [path for path in (self.draw, self.plot, table, Record.path_for(table)) if path]
+        )
+        spec = TableSpec(
+            analyzer.scheme.points,
+            analyzer.estimators.outputs,
+            analyzer.pose_solver.camera is not None,
+            len(inputs.media) == 1,
+        )
+        plan = Plan(settings, model_digest, program_digest(), spec, suffix, parts, secrets.token_hex(4))
+        drawings, plots = drawing_paths(inputs.media, self.draw), plot_paths(inputs.media, self.plot)
+        check_distinct(inputs.media, [*drawings, *plots])
+
+        shared = digest_of_values(plan.program_digest, replace(settings, model=model_digest), plan.layout.names, suffix)
+        home = real(table).parent
+        folder_location = cache(lambda folder: location_of(real(folder), home))
+        tasks = []
+        for media, drawing, plot in zip(inputs.media, drawings, plots, strict=True):
+            location = f"{folder_location(media.path.parent)}/{media.path.name}"
+            tasks.append(Task(media, location, stamp(media.path), recipe_for(media, shared), drawing, plot))
+        return plan, tasks, inputs.passed_over
+
+    @contextmanager
+    def _owning_pictures(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for target in {real(target): target for target in (self.draw, self.plot) if target}.values():
+                stack.enter_context(owning(target, is_folder(target)))
+            yield
+
+    def _work(
+        self, plan: Plan, tasks: list[Task], stored: dict[Task, Outcome], is_private: bool = False
+    ) -> list[Outcome]:
+        """Each task's outcome: from the table, from an interrupted run, or else made now."""
+        outcomes, was_interrupted = {}, plan.parts.exists()
+        for task in tasks:
+            for earlier in (stored.get(task), task.saved(plan.parts) if was_interrupted else None):
+                if earlier and _still_holds(earlier.report, task):
+                    outcomes[task] = Outcome(history.brought_up_to_date(earlier.report, task), earlier.part)
+                    break
+        remaining = [task for task in tasks if task not in outcomes]
+        for task in () if self.overwrite else remaining:
+            task.check_pictures([target.absolute() for target in (self.draw, self.plot) if target])
+        for outcome in outcomes.values():
+            _log(outcome.report)
+        plan.parts.mkdir(0o700 if is_private else 0o777, exist_ok=True)
+        with progress_bar("Finding faces", 1) as advance:
+            for task, outcome, share in work_through(plan, remaining, self.workers, self.cluster):
+                outcomes[task] = _keeping_rows(task, outcome, stored.get(task))
+                _log(outcome.report)
+                advance(share)
+        return [outcomes[task] for task in tasks]
+
+    def _replace(self, table: Path, plan: Plan, outcomes: list[Outcome]) -> None:
+        with replacing(table, drafts=plan.parts) as draft:
+            with draft.open("wb") as out:
+                lengths = plan.format.join((outcome.part for outcome in outcomes), out)
+                out.flush()
+                os.fsync(out.fileno())  # The earlier rows will soon be nowhere else.
+            reports = [replace(each.report, length=length) for each, length in zip(outcomes, lengths, strict=True)]
+            model = {"sha256": plan.model_digest, **model_card(plan.settings.model)}
+            files = {report.location: report for report in reports}
+            record = Record(VERSION, self.settings.as_json(), model, history.sha256_of(draft), files)
+            history.write_record(record, history.pending(plan.parts), plan.parts)
+        history.write_record(record, table, plan.parts)
+
+
+def _log(report: Report) -> None:
+    if report.error:
+        LOGGER.error("%s", report.error)
+
+
+def _is_private(table: Path) -> bool:
+    return table.exists() and not table.stat().st_mode & 0o044
+
+
+def _still_holds(report: Report, task: Task) -> bool:
+    return report.recipe == task.recipe and not report.retry and task.has_pictures(report)
+
+
+def _keeping_rows(task: Task, outcome: Outcome, stored: Outcome | None) -> Outcome:
+    """A file done again only for its pictures must not lose its rows to a passing error."""
+    if not (stored and outcome.report.retry and stored.report.recipe == task.recipe):
+        return outcome
+    report = replace(history.brought_up_to_date(stored.report, task), error=outcome.report.error)
+    return Outcome(report, stored.part) if report.frames > outcome.report.frames else outcome
+
+
+def _is_as_stored(outcomes: list[Outcome], record: Record) -> bool:
+    """Whether the table already holds just these rows, of files that are where they were."""
+    locations = [outcome.report.location for outcome in outcomes]
+    return locations == list(record.files) and all(outcome.part.start is not None for outcome in outcomes)
+
+
+def _note_times(table: Path, parts: Path, record: Record, outcomes: list[Outcome]) -> None:
+    """Copying gives files new times. With those in the record, the next run need not read the files to know them."""
+    files = {
+        key: replace(record.files[key], stamp=each.report.stamp)
+        for key, each in zip(record.files, outcomes, strict=True)
+    }
+    if files != record.files:
+        history.write_record(replace(record, files=files), table, parts)

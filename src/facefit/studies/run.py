@@ -1,0 +1,81 @@
+"""`facefit.run`."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+from facefit.estimators import ALWAYS, ESTIMATORS
+from facefit.geometry.camera import Camera, FieldOfView
+from facefit.io.outputs import PathLike, as_paths, optional_path
+from facefit.models.loading import ModelName
+from facefit.runtime.progress import showing_progress
+from facefit.studies.analysis import Settings
+from facefit.studies.job import Job, RunSummary
+
+
+def run(
+    inputs: PathLike | Iterable[PathLike],
+    output: PathLike | BinaryIO,
+    *,
+    draw: PathLike | None = None,
+    plot: PathLike | None = None,
+    model: ModelName = "default",
+    format: str = "facefit",
+    estimate: Iterable[str] | None = None,
+    fov: float | None = None,
+    camera: Camera | FieldOfView | None = None,
+    max_faces: int | None = None,
+    min_face: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    strategy: str = "landmarks",
+    smooth: bool = True,
+    adapt: bool = True,
+    workers: int | None = None,
+    cluster: str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> RunSummary:
+    """Write a table with a row for each face in photos and videos. A stopped run resumes when it is repeated.
+
+    A bad file raises nothing: it is logged and listed in the result, and the rest go on.
+
+    Parameters
+    ----------
+    inputs
+        Photos, videos and folders of them: one path, or several.
+    output
+        The table, whose name ends in .csv, .jsonl or .parquet; or a binary stream, for CSV.
+    draw, plot
+        Where to draw the results, and to plot each video's: a file for one input, or a folder.
+    model, camera, max_faces, min_face
+        As for `Analyzer`.
+    format
+        The table's columns: "facefit" or "openface".
+    estimate
+        The estimators to run beside openness and blinks: by default all, or "none".
+    fov, start, end, strategy, smooth, adapt
+        As for `track`.
+    workers
+        How many cores to use; by default, all.
+    cluster
+        The address of a Dask scheduler to run on.
+    overwrite
+        Whether to replace outputs that are in the way.
+    progress
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    RunSummary
+        What became of each file. `to_dataframe` reads the table itself.
+    """
+    names = ESTIMATORS if estimate is None else [estimate] if isinstance(estimate, str) else estimate
+    further = tuple(sorted({*names} - {*ALWAYS, "none"}))
+    settings = Settings(
+        os.fspath(model), fov, camera, max_faces, min_face, start, end, strategy, smooth, adapt, further, format
+    )
+    job = Job(as_paths(inputs), settings, optional_path(draw), optional_path(plot), workers, cluster, overwrite)
+    with showing_progress(progress):
+        return job.save(Path(output)) if isinstance(output, str | os.PathLike) else job.stream(output)

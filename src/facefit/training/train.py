@@ -1,0 +1,104 @@
+"""`facefit.train`."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from facefit.datasets.dataset import read_dataset
+from facefit.errors import FacefitError, ModelError
+from facefit.io.media import digest_of_values
+from facefit.io.outputs import PathLike, check_replaceable, extended, optional_path, owning, real
+from facefit.models.loading import ModelName, model_card, model_path, save_aligner
+from facefit.runtime.progress import showing_progress
+from facefit.training.runs import Training
+from facefit.training.teachers import is_model
+
+
+def train(
+    dataset: PathLike,
+    output: PathLike,
+    *,
+    method: str | None = None,
+    form: str | None = None,
+    fitting: str | None = None,
+    start_from: ModelName | None = None,
+    effort: float = 1.0,
+    synthesized: float | None = None,
+    extra: PathLike | None = None,
+    teacher: Any = None,
+    unlabelled: PathLike | None = None,
+    backgrounds: PathLike | None = None,
+    backbone: PathLike | None = None,
+    device: str = "cpu",
+    terms: str = "Those of its training data.",
+    images: PathLike | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Train a landmark model on labelled faces. A stopped network resumes when the call is repeated.
+
+    Parameters
+    ----------
+    dataset, images
+        As for `evaluate`.
+    output
+        The model file to write.
+    method
+        By default "ccr", or "deep-ccr" with `start_from`.
+    form, fitting
+        For "aam": "parts" or "holistic"; and "alternating", "simultaneous" or "project-out".
+    start_from
+        A deep-ccr model to fine-tune, such as "default".
+    effort
+        Scales the length of training.
+    synthesized
+        The share of faces to turn to new poses, 0 to 1.
+    extra
+        A second dataset, in another scheme.
+    teacher, unlabelled
+        For "deep-ccr": a model or a PyTorch module to distil, and a folder of photos for it to label.
+        Its labels are kept as a dataset in OUTPUT.labels.
+    backgrounds
+        A folder of photos with no face, for hard negatives and occluders.
+    backbone
+        For "heatmap": MobileNetV2's weights, in place of a download.
+    device
+        Where a network trains, as PyTorch names it, such as "cuda".
+    terms, seed
+        Recorded in the model's card. The same seed gives the same model.
+    overwrite, progress
+        As for `run`.
+
+    Returns
+    -------
+    dict
+        The new model's card.
+    """
+    model_file, method = Path(output), method or ("deep-ccr" if start_from else "ccr")
+    folders = {"extra": extra, "unlabelled": unlabelled, "backgrounds": backgrounds, "backbone": backbone}
+    options: Any = {name: optional_path(path) for name, path in folders.items()} | {"form": form, "fitting": fitting}
+    training = Training(method, seed, effort, synthesized, start_from, teacher=teacher, device=device, **options)
+    parents = [real(model_path(each)) for each in (start_from, teacher) if each is not None and is_model(each)]
+    if model_file.is_dir() or real(model_file) in parents:
+        raise FacefitError(f"{model_file}: is a folder or an input; name another file")
+    # Taking the lock also fails now, not in an hour, if nothing can be written there.
+    with owning(model_file), showing_progress(progress):
+        check_replaceable(model_file, _is_model_file, overwrite)
+        labelled = read_dataset(Path(dataset), training=True, images=optional_path(images))
+        # Only the same labels and options may go on from a checkpoint.
+        digest = digest_of_values(replace(training, device="cpu"), [face.points.tolist() for face in labelled.faces])
+        checkpoint = model_file.with_name(f".{model_file.name[:40]}.{digest}.checkpoint")
+        training = replace(training, checkpoint=checkpoint, teacher_labels=extended(model_file, after=".labels"))
+        card = training.card(labelled, terms)
+        save_aligner(model_file, training.run(labelled), card)
+        for path in [each for each in model_file.parent.iterdir() if each.name.startswith(checkpoint.name)]:
+            path.unlink()
+    return card
+
+
+def _is_model_file(path: Path) -> bool:
+    with suppress(ModelError):
+        return not path.stat().st_size or model_card(path) is not None
+    return False

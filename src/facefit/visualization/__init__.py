@@ -1,0 +1,1 @@
+"""Drawings, crops and plots of results."""
