@@ -43,6 +43,7 @@ def test_each_layer_imports_only_those_before_it():
         for other in others & set(MODULES)
         if layer[module] in ranks
         and layer[other] != layer[module]
+        and (layer[module], other) != ("facefit.cli", "facefit")  # The commands call the public functions.
         and ranks.get(layer[other], len(rows)) >= ranks[layer[module]]
     ]
     assert not wrong

@@ -98,7 +98,8 @@ def test_the_docs_chain_from_photos_to_a_table(facefit_command, data):
         assert facefit_command("run", *scenes, "--model", model, "-o", f"{model}.csv")[0] == 0
         found = [row for row in rows_of(f"{model}.csv") if row["face_id"]]
         counts[model] = Counter("no-face" in row["source"] for row in found)
-    assert counts["mine.facefit"][True] <= counts["default"][True] + 1
+    # The parent has learned from these very backgrounds. Without its classifier, there are three times as many.
+    assert counts["mine.facefit"][True] <= 1.5 * counts["default"][True]
     assert counts["mine.facefit"][False] >= 0.95 * counts["default"][False]
 
 

@@ -34,7 +34,7 @@ def test_placing_parameters_places_their_projection(seed):
 @seeds
 def test_mirroring_parameters_mirrors_their_projection(seed):
     parameters = random_parameters(np.random.default_rng(seed), turn=1.4)
-    mirrored = MODEL.project(mirrored_parameters(parameters, bundled_head().flip))
+    mirrored = MODEL.project(mirrored_parameters(parameters, bundled_head().symmetry))
     np.testing.assert_allclose(mirrored, -MODEL.project(parameters)[list(IBUG_68.mirror)].conj(), atol=0.3)
 
 

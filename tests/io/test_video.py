@@ -230,4 +230,4 @@ def test_joined_segments_may_number_their_video_differently(tmp_path):
     ]
     (tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
     numbers = numbers_of(read_video(tmp_path / "joined.ts"))  # FFmpeg drops the packet in hand at the join.
-    assert numbers[:8] == [*range(8)] and numbers[-9:] == [*range(9)]
+    assert numbers == [*range(8), *range(9)]

@@ -1,6 +1,7 @@
 """One estimator, added as a file and a line would add it, reaches every output."""
 
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -67,7 +68,7 @@ def test_its_measurements_are_smoothed_but_never_across_a_gap(photo, tmp_path):
 def test_its_columns_follow_the_others(facefit_command, photo):
     pytest.importorskip("pandas"), pytest.importorskip("matplotlib")
     clip = write_clip("clip.mp4", [lit(photo, 77)] * 2)
-    assert facefit_command("run", clip, ASTRONAUT, "-o", "all.csv", "--plot", "plots")[0] == 0
+    assert facefit_command("run", clip, shutil.copy(ASTRONAUT, "."), "-o", "all.csv", "--plot", "plots")[0] == 0
     assert list(rows_of("all.csv")[0])[-5:] == ["blink", "lamp", "spot_x", "spot_y", "first"]
     saved, direct = facefit.to_dataframe("all.csv"), facefit.to_dataframe(facefit.track(clip, estimate=["lamp"]))
     assert saved["first"].dtype == direct["first"].dtype == "boolean" and saved["first"][:2].tolist() == [True, False]

@@ -81,7 +81,7 @@ def test_own_labels_from_training_to_a_table(facefit_command, tmp_path):
     [
         (["--method", "magic"], "choose from"),
         (["--method", "ccr", "--from", "default"], "deep-ccr"),
-        (["-o", "faces/face000.png"], "not a model"),
+        (["-o", "faces/face000.png"], "did not make it"),
     ],
 )
 def test_mistakes_are_caught_before_training(facefit_command, tmp_path, arguments, message):

@@ -1,4 +1,4 @@
-"""What every alignment method answers."""
+"""The protocol of every landmark method."""
 
 import cmath
 import math

@@ -123,9 +123,8 @@ class HeatmapModel:
             parameters = result.parameters + self.fitted_share * (fitted - result.parameters)
             error = reprojection_error(face_model.table, fitted, result.points)
         features = np.array([1, result.own_logit, *result.log_spreads, math.log(error)])
-        return Fit(
-            result.points, parameters, probability(float(self.confidence_head @ features)), result.visibility
-        ), features
+        confidence = probability(float(self.confidence_head @ features))
+        return Fit(result.points, parameters, confidence, result.visibility), features
 
 
 @kernel

@@ -80,7 +80,7 @@ class ShapeModel:
     def relaxed(self, points: Points, known: Doubles | None) -> tuple[Points, Doubles]:
         """A face drawn part of the way back to an ordinary one in the same pose, to start a cascade from.
 
-        A cascade corrects most errors of its start but not all. Fed its own answer frame after
+        A cascade corrects most errors of its start but not all. Fed its own output frame after
         frame, it would let the rest pile up.
         """
         parameters = self.parameters_for(points, known)

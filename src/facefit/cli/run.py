@@ -69,18 +69,12 @@ def _show_faces(table: Path) -> None:
 
 def _show_coverage(reports: list[Report], table: Path) -> None:
     listed = reports if len(reports) <= _LISTED else sorted(reports, key=lambda each: each.coverage)[:_LISTED]
-    print_table(
-        [
-            {
-                "file": each.source,
-                "frames": str(each.frames),
-                "with a face": f"{each.coverage:.0%}",
-                "faces": str(each.faces),
-                "": "failed" if each.error else "its clock jumps" if each.notes else "",
-            }
-            for each in listed
-        ]
-    )
+    rows = []
+    for each in listed:
+        row = {"file": each.source, "frames": str(each.frames), "with a face": f"{each.coverage:.0%}"}
+        remark = "failed" if each.error else "its clock jumps" if each.notes else ""
+        rows.append({**row, "faces": str(each.faces), "": remark})
+    print_table(rows)
     if len(reports) > _LISTED:
         seen, failed = sum(each.faces > 0 for each in reports), sum(bool(each.error) for each in reports)
         print(f"\nThese have the least coverage of {len(reports)} files: {seen} have a face, and {failed} failed.")

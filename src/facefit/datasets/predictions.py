@@ -62,9 +62,7 @@ def read_predictions(path: Path) -> list[Prediction]:
         raise DatasetError(f"{path}: holds no predictions")
     for each in found:
         if len(each.points) != len(found[0].points):
-            raise DatasetError(
-                f"{each.place}: has {len(each.points)} points, where the first has {len(found[0].points)}"
-            )
+            raise DatasetError(f"{each.place}: has {len(each.points)} points; the first has {len(found[0].points)}")
         if np.isnan(each.points).any():  # Leaving out the hard points would lower a tool's error.
             raise DatasetError(f"{each.place}: point {np.isnan(each.points).argmax()} is missing")
     return found
@@ -139,13 +137,11 @@ def by_image(predictions: Sequence[Prediction], images: Sequence[Path], root: Pa
     claims: dict[Path, dict[tuple[int, Name], list[Prediction]]] = defaultdict(lambda: defaultdict(list))
     for each in predictions:
         ending = next((each.image[first:] for first in range(len(each.image)) if each.image[first:] in endings), ())
-        meant = [
-            image for image in endings.get(ending, ()) if ending == each.image or len(ending) >= _depth(image, root)
-        ]
+        is_whole = ending == each.image
+        meant = [image for image in endings.get(ending, ()) if is_whole or len(ending) >= _depth(image, root)]
         if len(meant) > 1:
-            raise DatasetError(
-                f"{each.place}: could be for {' or '.join(map(str, sorted(meant)[:2]))}; name its folder too"
-            )
+            one, other, *_ = sorted(meant)
+            raise DatasetError(f"{each.place}: could be for {one} or {other}; name its folder too")
         for image in meant:
             claims[image][len(ending), each.image].append(each)
     found = {}

@@ -42,7 +42,6 @@ def read_numbers(place: str, words: Sequence[str], count: int) -> Doubles:
     except ValueError:
         numbers = np.full(1, np.nan)
     if len(numbers) != count or not (np.abs(numbers) < 1e7).all():
-        raise DatasetError(
-            f"{place}: expected {'a number' if count == 1 else f'{count} numbers'}, not '{' '.join(words)[:60]}'"
-        )
+        expected = "a number" if count == 1 else f"{count} numbers"
+        raise DatasetError(f"{place}: expected {expected}, not '{' '.join(words)[:60]}'")
     return numbers

@@ -48,9 +48,8 @@ class CascadeDetector(Detector):
         """Those large enough, and that a good fit could still get accepted."""
         limits, large_enough = self.thresholds, _SIZE_TOLERANCE * min_face
         hopeless = limits.accepted - limits.fit_weight * limits.max_fit_logit
-        return [
-            each for each in self._refined(image, proposals) if each.box.size >= large_enough and each.logit > hopeless
-        ]
+        found = self._refined(image, proposals)
+        return [each for each in found if each.box.size >= large_enough and each.logit > hopeless]
 
     def _refined(self, image: Pyramid, proposals: Candidates) -> list[Detection]:
         """Two passes, as a false positive seldom survives being centred, rotated upright and mirrored."""

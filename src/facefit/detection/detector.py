@@ -1,4 +1,4 @@
-"""What every detector answers."""
+"""The protocol of every detector."""
 
 import math
 from collections.abc import Callable, Sequence

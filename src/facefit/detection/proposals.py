@@ -17,7 +17,7 @@ SMALLEST_PROPOSAL = 18
 """The size in the proposal network's input to which the smallest wanted face is scaled."""
 PROPOSAL_STRIDES = (8, 16)
 PROPOSAL_SIZES = (24, 48)
-"""The middle of the face sizes that each of the proposal network's outputs answers for."""
+"""The middle of the face sizes that each of the proposal network's outputs detects."""
 
 _PROPOSAL_LOGIT = -1.5
 _OVERLAP = 24  # Between areas, in the proposal network's pixels.

@@ -23,16 +23,8 @@ def _views(image: Pyramid, centres: Points, axes: Points, mirrored: bool) -> Flo
     views = np.empty(len(centres) * area + LANES, np.float32)
     for index in range(len(centres)):
         step = axes[index] * (1 / REFINER_FACE)
-        warp_into(
-            views,
-            index * area,
-            image,
-            centres[index],
-            -step if mirrored else step,
-            1j * step,
-            REFINER_SIDE,
-            REFINER_SIDE,
-        )
+        across = -step if mirrored else step
+        warp_into(views, index * area, image, centres[index], across, 1j * step, REFINER_SIDE, REFINER_SIDE)
         standardize(views[index * area : (index + 1) * area].reshape(REFINER_SIDE, REFINER_SIDE))
     return views[:-LANES].reshape(len(centres), REFINER_SIDE, REFINER_SIDE, 1)
 

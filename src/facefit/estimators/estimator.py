@@ -1,4 +1,4 @@
-"""What every estimator answers, and running several as one."""
+"""The protocol of every estimator, and running several as one."""
 
 from collections import defaultdict
 from collections.abc import Iterable

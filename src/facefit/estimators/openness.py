@@ -49,8 +49,6 @@ class OpennessEstimator(Estimator):
             return {"openness": Openness(math.nan, math.nan, math.nan)}
         # Along the head's own vertical, because shut lids and lips still lie one in front of the other.
         lines = self._differences.dot(face.landmarks_3d).dot(face.pose.rotation).tolist()
-        parts = (
-            max(down, 0.0) / (math.hypot(*width) + 1e-9)
-            for (_, down, _), width in zip(lines[::2], lines[1::2], strict=True)
-        )
+        gaps, widths = [down for _, down, _ in lines[::2]], [math.hypot(*line) for line in lines[1::2]]
+        parts = [max(gap, 0.0) / (width + 1e-9) for gap, width in zip(gaps, widths, strict=True)]
         return {"openness": Openness(*parts)}

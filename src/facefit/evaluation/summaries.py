@@ -25,9 +25,8 @@ def summaries(results: Mapping[str, Evaluation]) -> Iterator[Summary]:
         for split, figures in (whole.by_split | {"all": whole}).items():
             row = {"model": name, "split": split, "faces": str(figures.faces)}
             row |= {"missed": str(figures.missed)} if any_missed else {}
-            errors = {f"{normaliser} NME": nme for normaliser, nme in figures.nme.items()} or {
-                unit: figures.error.value
-            }
+            errors = {f"{normaliser} NME": nme for normaliser, nme in figures.nme.items()}
+            errors = errors or {unit: figures.error.value}
             row |= {title: _shown(error, ".2f") for title, error in errors.items()}
             row |= {"AUC": _shown(figures.auc.value, ".3f"), "failed": _shown(figures.failure_rate.value, ".1%")}
             overview.append(row | {"ms": _shown(whole.milliseconds, ".2f"), "MB": _shown(whole.megabytes, ".1f")})
@@ -47,11 +46,8 @@ def summaries(results: Mapping[str, Evaluation]) -> Iterator[Summary]:
     }
     for title, errors_of in breakdowns.items():
         if any(not np.isnan(error.value) for each in results.values() for error in errors_of(each).values()):
-            cells = {
-                name: {key: _with_margin(error) for key, error in errors_of(each).items()}
-                for name, each in results.items()
-            }
-            yield Summary(title, [{"model": name} | row for name, row in cells.items()])
+            cells = [{key: _with_margin(error) for key, error in errors_of(each).items()} for each in results.values()]
+            yield Summary(title, [{"model": name} | row for name, row in zip(results, cells, strict=True)])
 
 
 def _shown(value: float, style: str) -> str:

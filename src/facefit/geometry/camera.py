@@ -12,9 +12,13 @@ class Camera:
     """Focal lengths and principal point, in pixels of the upright image."""
 
     fx: float
+    """The focal length across."""
     fy: float
+    """The focal length down."""
     cx: float
+    """The principal point's x, from the centre of the first pixel."""
     cy: float
+    """Its y."""
 
     def __post_init__(self) -> None:
         if not (0 < self.fx < math.inf and 0 < self.fy < math.inf and math.isfinite(self.cx + self.cy)):

@@ -45,8 +45,12 @@ class Decoder:
         yield from release(0)
 
     def _frames(self) -> Iterator[av.VideoFrame]:
-        latest, since_break = None, None
+        latest, since_break, position = None, None, 0
+        is_transport = self._container.format.name == "mpegts"
         for packet in self._packets():
+            if is_transport and (packet.pos or position) < position:
+                continue  # Left over from a segment whose video had another number, and given only at the end.
+            position = packet.pos or position
             if packet.pts is not None:
                 self._has_display_times |= latest is not None and packet.pts < latest
                 latest = packet.pts
@@ -55,7 +59,7 @@ class Decoder:
                 since_break = 0
             elif since_break is not None:
                 since_break = None if packet.is_keyframe else since_break + 1
-            if since_break is not None and (since_break > _PARSER_DELAY or self._container.format.name != "mpegts"):
+            if since_break is not None and (since_break > _PARSER_DELAY or not is_transport):
                 self.damaged, since_break = True, None
             yield from self._decode(packet)
         self.damaged |= since_break is not None

@@ -94,9 +94,8 @@ def _to_full_range(stored: Bytes, width: int) -> Bytes:
     for row in range(len(stored)):
         source, target = stored[row], luma[row]
         for column in range(width):
-            target[column] = (
-                np.uint16((min(max(item(source, column), np.uint8(16)), np.uint8(235)) - 16) * 298 + 150) >> 8
-            )
+            limited = min(max(item(source, column), np.uint8(16)), np.uint8(235))
+            target[column] = np.uint16((limited - 16) * 298 + 150) >> 8  # 298 / 256 is 255 / 219.
     return luma
 
 

@@ -28,11 +28,8 @@ def migrated(description: dict[str, Any]) -> dict[str, Any]:
         kind, model = description["kind"], _renamed(description["model"], _RENAMED_IN_2)
         if kind == "detector":
             model["thresholds"] = _THRESHOLDS_OF_1
-        description = description | {
-            "version": 2,
-            "kind": "embedding" if kind == "appearance" else kind,
-            "model": model,
-        }
+        kind = "embedding" if kind == "appearance" else kind
+        description = {**description, "version": 2, "kind": kind, "model": model}
     return description
 
 

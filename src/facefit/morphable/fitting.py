@@ -162,9 +162,8 @@ def _solve(system: Floats) -> Floats:
         for row in range(pivot + 1, size):
             factor = system[pivot, row] * inverse
             for at in range(row // LANES * LANES, width, LANES):
-                store(
-                    system, row * width + at, load(system, row * width + at) - load(system, pivot * width + at) * factor
-                )
+                own, pivots = row * width + at, pivot * width + at
+                store(system, own, load(system, own) - load(system, pivots) * factor)
     solution = np.empty(size, np.float32)
     for row in range(size - 1, -1, -1):
         solution[row] = system[row, size] / system[row, row]

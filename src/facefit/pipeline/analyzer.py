@@ -56,9 +56,8 @@ class Analyzer:
     ) -> None:
         check_workers(threads)
         aligner, self._threads = load_aligner(model), threads
-        self.finder = FaceFinder(
-            bundled_detector() if detector is None else as_detector(detector), aligner, min_face, max_faces
-        )
+        detector = bundled_detector() if detector is None else as_detector(detector)
+        self.finder = FaceFinder(detector, aligner, min_face, max_faces)
         self.pose_solver = PoseSolver(aligner.shape, camera)
         self.estimators = Estimators(estimate, aligner.shape)
 
@@ -89,9 +88,8 @@ class Analyzer:
         if starts is None:
             fits = self.finder.find(picture, self._threads)
         else:
-            fits = map_in_threads(
-                partial(fit_with_restarts, self.finder.aligner, picture.pyramid), starts, self._threads
-            )
+            fit_box = partial(fit_with_restarts, self.finder.aligner, picture.pyramid)
+            fits = map_in_threads(fit_box, starts, self._threads)
         faces = []
         for index, fit in enumerate(fits):
             face, _ = self.pose_solver(fit, picture.size, index, self.estimators.outputs)

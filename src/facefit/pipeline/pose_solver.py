@@ -38,9 +38,7 @@ class PoseSolver:
 
     def __post_init__(self) -> None:
         if not isinstance(self.camera, Camera | FieldOfView | None):
-            raise FacefitError(
-                f"camera must be a facefit.Camera or a facefit.FieldOfView(degrees), not {self.camera!r}"
-            )
+            raise FacefitError(f"`camera` must be a Camera or a FieldOfView(degrees), not {self.camera!r}")
 
     def __call__(
         self,
@@ -75,23 +73,16 @@ class PoseSolver:
         line_of_sight, focal = _ray(camera, middle), math.sqrt(camera.fx * camera.fy)
         if self.camera is not None:
             # Seen by a camera rotated to look straight at it, the face is centred and undistorted.
-            centred = focal * _rotated_rays(
-                _ray(camera, points), rotation_towards(line_of_sight.real, line_of_sight.imag)
-            )
+            to_camera = rotation_towards(line_of_sight.real, line_of_sight.imag)
+            centred = focal * _rotated_rays(_ray(camera, points), to_camera)
             parameters = transformed(parameters, align(points, centred))
             parameters = refine_parameters(model, parameters, as_ibug(centred), focal=focal, prior=prior, steps=4)
             points, middle = centred, 0j
         elif prior is not None:
             parameters = refine_parameters(model, parameters, as_ibug(points), prior=prior, steps=1)
+        nearest, has_camera = self.shape.nearest_ibug, self.camera is not None
         angles, rotation, centre, landmarks_3d = _back_project(
-            model.table,
-            parameters,
-            points,
-            self.shape.nearest_ibug,
-            middle,
-            line_of_sight,
-            focal,
-            self.camera is not None,
+            model.table, parameters, points, nearest, middle, line_of_sight, focal, has_camera
         )
         return Pose(*angles, rotation, centre), landmarks_3d, parameters
 

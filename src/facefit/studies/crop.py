@@ -54,10 +54,8 @@ def crop_files(
                 check_picture(path, lambda origin: origin == digest)
             export.save(crop_faces(image, [face], template, size)[0], path, digest)
 
-    folder, settings = (
-        Path(output),
-        Settings(os.fspath(model), max_faces=max_faces, min_face=min_face, start=start, end=end),
-    )
+    folder = Path(output)
+    settings = Settings(os.fspath(model), max_faces=max_faces, min_face=min_face, start=start, end=end)
     export = Export(inputs, folder, settings)
     check_crop(template, size, export.analyzer.scheme)
     with owning(folder, is_folder=True), showing_progress(progress):

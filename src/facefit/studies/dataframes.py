@@ -39,11 +39,8 @@ def to_dataframe(results: Faces | Iterable[Frame] | str | os.PathLike[str]) -> A
     else:
         frames = [Frame(0, 0.0, results)] if isinstance(results, Faces) else list(results)
         first = next((face for frame in frames for face in frame.faces), None)
-        spec = (
-            TableSpec(len(first.landmarks), first.outputs)
-            if first
-            else TableSpec(IBUG_68.points, declared_outputs(ALWAYS))
-        )
+        points, outputs = (len(first.landmarks), first.outputs) if first else (IBUG_68.points, declared_outputs(ALWAYS))
+        spec = TableSpec(points, outputs)
         layout = facefit_layout(spec)
         numbers = np.array([row for frame in frames for row in layout.rows(frame)], np.float64)
         table = pandas.DataFrame(numbers.reshape(-1, len(layout.columns)), columns=list(layout.columns))

@@ -65,9 +65,8 @@ def stored_outcomes(table: Path, record: Record, tasks: Sequence[Task]) -> dict[
     reports = list(record.files.values())
     starts = accumulate((report.length for report in reports), initial=0)
     # Records of version 0.2.0 have no locations.
-    unclaimed = {
-        report.location or report.source: (report, start) for report, start in zip(reports, starts, strict=False)
-    }
+    stored = zip(reports, starts, strict=False)
+    unclaimed = {report.location or report.source: (report, start) for report, start in stored}
     outcomes, newcomers = {}, []
 
     def keep(task: Task, report: Report, start: int) -> None:

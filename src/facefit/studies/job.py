@@ -96,15 +96,10 @@ class Job:
         analyzer = analyzer_for(settings, model_digest)
         if self.plot:
             require("matplotlib", "plots")
-        inputs = find_media(
-            self.inputs, [path for path in (self.draw, self.plot, table, Record.path_for(table)) if path]
-        )
-        spec = TableSpec(
-            analyzer.scheme.points,
-            analyzer.estimators.outputs,
-            analyzer.pose_solver.camera is not None,
-            len(inputs.media) == 1,
-        )
+        outputs = self.draw, self.plot, table, Record.path_for(table)
+        inputs = find_media(self.inputs, [path for path in outputs if path])
+        has_camera, is_one_file = analyzer.pose_solver.camera is not None, len(inputs.media) == 1
+        spec = TableSpec(analyzer.scheme.points, analyzer.estimators.outputs, has_camera, is_one_file)
         plan = Plan(settings, model_digest, program_digest(), spec, suffix, parts, secrets.token_hex(4))
         drawings, plots = drawing_paths(inputs.media, self.draw), plot_paths(inputs.media, self.plot)
         check_distinct(inputs.media, [*drawings, *plots])
@@ -191,9 +186,7 @@ def _is_as_stored(outcomes: list[Outcome], record: Record) -> bool:
 
 def _note_times(table: Path, parts: Path, record: Record, outcomes: list[Outcome]) -> None:
     """Copying gives files new times. With those in the record, the next run need not read the files to know them."""
-    files = {
-        key: replace(record.files[key], stamp=each.report.stamp)
-        for key, each in zip(record.files, outcomes, strict=True)
-    }
+    stamps = {each.report.location: each.report.stamp for each in outcomes}
+    files = {location: replace(report, stamp=stamps[location]) for location, report in record.files.items()}
     if files != record.files:
         history.write_record(replace(record, files=files), table, parts)

@@ -48,6 +48,5 @@ def plotting(media: Media, path: Path, origin: str, outputs: Iterable[Output]) -
     plot = TimePlot(outputs)
     yield plot.add
     with replacing(path) as draft:
-        plot.figure(media.source).savefig(
-            draft, format="png", dpi=110, metadata={"Software": SIGNATURE, "Description": origin}
-        )
+        marks = {"Software": SIGNATURE, "Description": origin}
+        plot.figure(media.source).savefig(draft, format="png", dpi=110, metadata=marks)

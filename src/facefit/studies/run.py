@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -73,9 +74,8 @@ def run(
     """
     names = ESTIMATORS if estimate is None else [estimate] if isinstance(estimate, str) else estimate
     further = tuple(sorted({*names} - {*ALWAYS, "none"}))
-    settings = Settings(
-        os.fspath(model), fov, camera, max_faces, min_face, start, end, strategy, smooth, adapt, further, format
-    )
+    settings = Settings(os.fspath(model), fov, camera, max_faces, min_face, start, end, estimate=further, layout=format)
+    settings = replace(settings, strategy=strategy, smooth=smooth, adapt=adapt)
     job = Job(as_paths(inputs), settings, optional_path(draw), optional_path(plot), workers, cluster, overwrite)
     with showing_progress(progress):
         return job.save(Path(output)) if isinstance(output, str | os.PathLike) else job.stream(output)

@@ -137,9 +137,7 @@ def _run(plan: Plan, layout: Layout, table_format: Format, task: Task) -> Outcom
             report.length += part.write(b"".join(map(encode, layout.rows(frame))))
             report.frames += 1
             if frame.follows_clock_jump and len(report.notes) < _MOST_NOTES:
-                report.notes.append(
-                    f"its clock restarts or jumps at frame {frame.index} ({frame.time:.2f} s); time runs on"
-                )
+                report.notes.append(f"its clock restarts or jumps at frame {frame.index} ({frame.time:.2f} s)")
             if frame.faces:
                 report.frames_with_a_face += 1
                 report.faces = max(report.faces, frame.faces[-1].id + 1)

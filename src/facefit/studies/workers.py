@@ -93,9 +93,7 @@ def _cluster(address: str) -> Iterator[Any]:
             if isinstance(error, FacefitError) or getattr(error, "filename", None):
                 raise
             cause = cause_of(error).splitlines()[0]
-            raise FacefitError(
-                f"{address}: the Dask cluster was lost or failed ({cause}); run again to resume"
-            ) from error
+            raise FacefitError(f"{address}: the Dask cluster was lost ({cause}); run again to resume") from error
 
 
 @contextmanager

@@ -57,9 +57,8 @@ def filter_measurements(before: FilterState | None, values: Doubles, seconds: Do
     is_unbroken = ~np.isnan(before.means + values)
     process_noise = (np.where(is_unbroken, elapsed, _AN_AGE) / (seconds + 1 / _AN_AGE)) ** 2
     gain = (before.variances + process_noise) / (before.variances + process_noise + 1)
-    return FilterState(
-        np.where(is_unbroken, before.means + gain * (values - before.means), values), gain, process_noise
-    )
+    means = np.where(is_unbroken, before.means + gain * (values - before.means), values)
+    return FilterState(means, gain, process_noise)
 
 
 def _unfiltered(values: Array) -> FilterState:
@@ -85,9 +84,8 @@ def _update(
     for index in range(count):
         part = part_sums[_PART[ibug[index]]] / part_sizes[_PART[ibug[index]]]
         motion = max(overall - _FACE_GATE, part - _PART_GATE, innovations[index] - _POINT_GATE, 0.0)
-        process_noise[index] = noise[index] * (
-            _DRIFT * elapsed + motion * (_MOTION_GAIN + _MOTION_SQUARED_GAIN * motion)
-        )
+        moved = motion * (_MOTION_GAIN + _MOTION_SQUARED_GAIN * motion)
+        process_noise[index] = noise[index] * (_DRIFT * elapsed + moved)
         predicted = variances[index] + process_noise[index]
         gain = predicted / (predicted + noise[index])
         points[index], after[index] = before[index] + gain * (measured[index] - before[index]), gain * noise[index]

@@ -22,6 +22,7 @@ from facefit.training.runs import Training
 from facefit.training.scenes import Photo, landmark_photos
 
 _RESEARCH = "Non-commercial research only, like its training data. See TERMS.md beside the bundled models."
+_ICT_TERMS = "MIT, copyright 2020 USC Institute for Creative Technologies. See TERMS.md."
 _W300 = "300-W (Sagonas et al. 2013)"
 _WFLW = "WFLW (Wu et al. 2018)"
 _WIDER = "WIDER FACE (Yang et al. 2016)"
@@ -39,9 +40,7 @@ _DATA = {
 
 
 def card(name: str) -> dict[str, Any]:
-    terms = (
-        "MIT, copyright 2020 USC Institute for Creative Technologies. See TERMS.md." if name == "head" else _RESEARCH
-    )
+    terms = _ICT_TERMS if name == "head" else _RESEARCH
     command = f"python -m facefit.training.bundled {name} DATA"
     return {"name": name, "command": command, "seed": 0, "data": _DATA[name], "terms": terms}
 

@@ -46,10 +46,8 @@ def as_negative(example: Example, rng: Generator, backgrounds: Sequence[Pyramid]
     example = replace(example, is_negative=True)
     if backgrounds and rng.random() < 0.45:
         image = backgrounds[int(rng.integers(len(backgrounds)))]
-        centre, size = (
-            complex(image.width * rng.random(), image.height * rng.random()),
-            min(image.height, image.width) * rng.uniform(0.1, 1),
-        )
+        centre = complex(image.width * rng.random(), image.height * rng.random())
+        size = min(image.height, image.width) * rng.uniform(0.1, 1)
         start = Similarity(centre, size * random_stretch(rng, 0, 40))
         return replace(example, image=image, start=start, points=example.points + _FAR_AWAY)
     if rng.random() < 0.85:

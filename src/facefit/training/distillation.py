@@ -64,14 +64,8 @@ def with_teacher(faces: TrainingFaces, run: Training) -> tuple[TrainingFaces, li
     with tempfile.TemporaryDirectory() as scratch:
         folder = (run.teacher_labels or Path(scratch)) / digest
         if not (folder / "faces.csv").exists():
-            _write(
-                chain(
-                    _softened(teacher, faces),
-                    _relabelled(teacher, others) if others else (),
-                    _discovered(teacher, photos),
-                ),
-                folder,
-            )
+            relabelled = _relabelled(teacher, others) if others else ()
+            _write(chain(_softened(teacher, faces), relabelled, _discovered(teacher, photos)), folder)
         subjects = defaultdict(list)
         for face in progress(read_dataset(folder, training=True).faces, "Reading the teacher's labels"):
             points = filled_in(face.points, faces.shape.mean_points)

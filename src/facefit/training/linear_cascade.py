@@ -57,16 +57,14 @@ def _so_far(cascade: LinearCascade, example: Example) -> Step:
 
 
 def _observe(cascade: LinearCascade, example: Example, scale: DescriptorScale) -> tuple[Floats, Floats, Floats]:
-    """The descriptors and state that the next stage will see, and the update that it should answer."""
+    """The descriptors and state that the next stage will see, and the update that it should predict."""
     step = _so_far(cascade, example)
     frame = cascade.shape.frame_of(step.points)
     if not scale.face_size and step.frame:
         view = next(stage.scale for stage in reversed(cascade.stages) if stage.scale.face_size)
         frame, scale = step.frame, replace(view, cell=scale.cell)
-    descriptors, state = (
-        scale.describe(example.image, frame, step.points),
-        state_of(step.points, step.parameters, frame),
-    )
+    descriptors = scale.describe(example.image, frame, step.points)
+    state = state_of(step.points, step.parameters, frame)
     truth = state_of(example.points, example.parameters[: len(step.parameters)], frame)
     truth[: 2 * len(step.points)][~example.labelled.repeat(2)] = np.nan
     return descriptors, state, truth - state

@@ -27,10 +27,8 @@ class LeastSquares:
         for inputs, targets, weights in chunks(samples):
             rows = np.concatenate([inputs, np.nan_to_num(targets)], axis=1, dtype=np.float32)
             if origin is None:  # Roughly centred inputs keep single precision enough.
-                origin, self._inputs = (
-                    np.append(inputs.mean(0), np.zeros(targets.shape[1], np.float32)),
-                    inputs.shape[1],
-                )
+                self._inputs = inputs.shape[1]
+                origin = np.append(inputs.mean(0), np.zeros(targets.shape[1], np.float32))
                 products = np.zeros((len(origin), len(origin)))
             roots = np.sqrt(weights, dtype=np.float32)
             rows -= origin

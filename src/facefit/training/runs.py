@@ -19,6 +19,8 @@ from facefit.training.faces import TrainingFaces, held_out
 from facefit.training.teachers import is_model
 from facefit.version import VERSION
 
+_MODULE_CARD = {"name": "a PyTorch module"}
+
 
 @dataclass(frozen=True)
 class Training:
@@ -64,16 +66,13 @@ class Training:
         data = [path.resolve().name for path in (dataset.path, self.extra, self.unlabelled, self.backgrounds) if path]
         parents = [model for model in (self.start_from, self.teacher) if model is not None]
         card = {"method": self.method, "facefit": VERSION, "seed": self.seed, "effort": self.effort}
-        card |= {
-            name: value for name in ("synthesized", "form", "fitting") if (value := getattr(self, name)) is not None
-        }
+        options = {"synthesized": self.synthesized, "form": self.form, "fitting": self.fitting}
+        card.update({name: value for name, value in options.items() if value is not None})
         card |= {"data": data, "faces": len(dataset.faces), "points": dataset.scheme.points, "terms": terms}
         count = int(held_out(dataset).sum())
         card["validation"] = f"{count} held-out faces" if count else "its own training faces: too few to hold any out"
         if parents:
-            card["derived_from"] = [
-                model_card(each) if is_model(each) else {"name": "a PyTorch module"} for each in parents
-            ]
+            card["derived_from"] = [model_card(each) if is_model(each) else _MODULE_CARD for each in parents]
         if self.method == "heatmap":
             card["includes"] = "facefit's face detector, for non-commercial research only"
         return card

@@ -46,9 +46,8 @@ class Sampling:
 class TrainingStream:
     def __init__(self, faces: TrainingFaces, sampling: Sampling, run: Training) -> None:
         self.faces, self.rng = faces, np.random.default_rng(run.seed)
-        self.source = Examples(
-            faces, run.synthesized_share(sampling.synthesized_share), sampling.poses, sampling.augmentation
-        )
+        share = run.synthesized_share(sampling.synthesized_share)
+        self.source = Examples(faces, share, sampling.poses, sampling.augmentation)
         self.examples = self.source.stream(faces.training, self.rng, sampling.starts)
         self.count = max(round(run.effort * sampling.examples_per_face * len(faces.training)), 300)
         held_out = replace(self.source, augmentation=Augmentation(0, 0)).stream(faces.validation, self.rng)

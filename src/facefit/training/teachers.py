@@ -43,11 +43,10 @@ class Teacher:
         return Fit((direct.points + mirrored(other.points)) / 2, confidence=confidence)
 
 
-def is_model(teacher: object) -> bool:
+def is_model(teacher: Any) -> bool:
     """Whether a teacher is a facefit model, and not a PyTorch module or the `package.module:name` of one."""
-    return isinstance(teacher, str | os.PathLike) and (
-        Path(teacher).exists() or not re.fullmatch(r"[\w.]+:\w+", str(teacher))
-    )
+    is_text = isinstance(teacher, str | os.PathLike)
+    return is_text and (Path(teacher).exists() or not re.fullmatch(r"[\w.]+:\w+", str(teacher)))
 
 
 def load_teacher(teacher: Any, device: str) -> Teacher:
@@ -59,6 +58,5 @@ def load_teacher(teacher: Any, device: str) -> Teacher:
     model = load_aligner(teacher)
     if not model.shape.scheme.is_ibug:
         raise FacefitError("`teacher` needs a model with iBUG's 68 points")
-    return Teacher(
-        lambda picture, near: model.fit_shape(picture.pyramid, Fit(near)), model, digest_of(model_path(teacher))
-    )
+    digest = digest_of(model_path(teacher))
+    return Teacher(lambda picture, near: model.fit_shape(picture.pyramid, Fit(near)), model, digest)

@@ -71,9 +71,8 @@ def check_crop(template: Template, size: int | None, scheme: Scheme) -> None:
 
 
 def _has_five_points(scheme: Scheme) -> bool:
-    return bool(scheme.ibug68) and all(
-        scheme.ibug68[index] >= 0 for index in (*PARTS["eyes"], *_NOSE_TIP_AND_MOUTH_CORNERS)
-    )
+    needed = *PARTS["eyes"], *_NOSE_TIP_AND_MOUTH_CORNERS
+    return bool(scheme.ibug68) and all(scheme.ibug68[index] >= 0 for index in needed)
 
 
 def _arcface_template(side: int) -> Points:

@@ -90,10 +90,6 @@ class Cascade:
         return _CONFIDENCE_SCALE.describe(image, self.shape.frame_of(points), spread)
 
     def _with_confidence(self, image: Pyramid, points: Points) -> Fit:
-        return Fit(
-            points,
-            None,
-            probability(self.confidence_head(self.confidence_features(image, points))[0])
-            if self.confidence_head
-            else 1.0,
-        )
+        if self.confidence_head is None:
+            return Fit(points)
+        return Fit(points, confidence=probability(self.confidence_head(self.confidence_features(image, points))[0]))

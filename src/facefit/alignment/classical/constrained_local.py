@@ -49,9 +49,8 @@ class PatchSearch(DistributionStage):
         parameters = distribution.parameters_of(centres)
         for width in _KERNEL_WIDTHS:
             shifts = spacing * mean_shifts(responses, (distribution.points_of(parameters) - centres) / spacing, width)
-            parameters = distribution.step(
-                parameters, np.eye(len(parameters)), distribution.along_modes(shifts), self.noise
-            )
+            hessian = np.eye(len(parameters))
+            parameters = distribution.step(parameters, hessian, distribution.along_modes(shifts), self.noise)
         return distribution.points_of(parameters)
 
 

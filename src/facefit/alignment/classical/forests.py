@@ -85,9 +85,8 @@ class Forest:
         return aligned(self.leaves)
 
     def __call__(self, image: Pyramid, shape: ShapeModel, points: Points) -> Points:
-        return _moved(
-            image, shape.mean_points, points, self.pixels.packed, self.splits, self._aligned_leaves, self.basis.packed
-        )
+        trees = self.splits, self._aligned_leaves
+        return _moved(image, shape.mean_points, points, self.pixels.packed, *trees, self.basis.packed)
 
 
 @kernel

@@ -1,7 +1,7 @@
-"""What a stage of any coupled cascade does with its regressors' answer (Algorithm 2 of Gou and Ji).
+"""What a stage of any coupled cascade does with its regressors' output (Algorithm 2 of Gou and Ji).
 
 Regressors read and write a face's *state*: its points x, then its 3D parameters p, both in the
-coordinates of an upright frame on the face. R answers for the first part, and Q for the second.
+coordinates of an upright frame on the face. R updates the first part, and Q the second.
 """
 
 import numpy as np
@@ -57,7 +57,7 @@ def take_steps(
     parameter_rate: float,
     point_rate: float,
 ) -> tuple[Points, Doubles]:
-    """All three steps, for a state of `count` points whose regressors have answered."""
+    """All three steps, for a state of `count` points whose regressors have given `update`."""
     points, parameters = updated_points(state, update, count, frame), updated_parameters(state, update, count, frame)
     couple(points, parameters, table, parameter_rate, point_rate)
     return points, parameters

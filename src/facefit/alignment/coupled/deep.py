@@ -125,9 +125,8 @@ class DeepCascade:
 
     def _read(self, image: Pyramid, points: Points, parameters: Doubles, first: int) -> Reading:
         points, parameters, logit, visibility, features, hidden = _run(image, points, parameters, first, self._packed)
-        return Reading(
-            Fit(points, parameters if len(parameters) else None, probability(logit), visibility), features, hidden
-        )
+        fit = Fit(points, parameters if len(parameters) else None, probability(logit), visibility)
+        return Reading(fit, features, hidden)
 
     @cached_property
     def _packed(self) -> _PackedCascade:
@@ -164,9 +163,9 @@ def _run(
         local = multiply(features, stage.local_head)
         _add_offsets(outputs, local, stage.landmarks, output_layout(len(points), len(state), len(stage.landmarks)))
 
-        points, parameters = take_steps(
-            state, outputs, len(points), frame, cascade.table, stage.parameter_rate, stage.point_rate
-        )
+        # Steps 1 to 3: update x, update p, and draw them together.
+        eta, xi = stage.parameter_rate, stage.point_rate
+        points, parameters = take_steps(state, outputs, len(points), frame, cascade.table, eta, xi)
 
     layout = output_layout(len(points), 2 * len(points) + len(parameters), len(points))
     visibility, width, moved = np.empty(len(points)), len(local) // len(points), 1e-6

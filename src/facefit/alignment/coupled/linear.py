@@ -92,13 +92,10 @@ class LinearCascade:
 
     @cached_property
     def _packed(self) -> _PackedCascade:
-        stages = np.array(
-            [(*astuple(each.scale), each.parameter_rate, each.point_rate) for each in self.stages], _STAGE_FIELDS
-        )
+        records = [(*astuple(each.scale), each.parameter_rate, each.point_rate) for each in self.stages]
         reductions, regressors = [each.reduction for each in self.stages], [each.regressors for each in self.stages]
-        return _PackedCascade(
-            self.shape.mean_points, self.shape.table, stages, stacked(reductions), stacked(regressors)
-        )
+        layers = stacked(reductions), stacked(regressors)
+        return _PackedCascade(self.shape.mean_points, self.shape.table, np.array(records, _STAGE_FIELDS), *layers)
 
     def _finish(self, step: Step) -> Fit:
         confidence = probability(self.confidence_head(step.confidence_features)[0]) if self.confidence_head else 1.0

@@ -58,7 +58,6 @@ def _interpolated(histograms: Floats, face_size: float, places: Points) -> Float
     for index in range(len(places)):
         left, rightward = split(places[index].real * face_size + last / 2, last)
         top, downward = split(places[index].imag * face_size + last / 2, last)
-        store(
-            result, index * ORIENTATIONS, blend(histograms, top * line + left * ORIENTATIONS, line, rightward, downward)
-        )
+        histogram = blend(histograms, top * line + left * ORIENTATIONS, line, rightward, downward)
+        store(result, index * ORIENTATIONS, histogram)
     return result

@@ -122,7 +122,7 @@ def convolve(
 
 @routine
 def convolve_depthwise(maps: Floats, numbers: Floats, stride: int, floor: float) -> Floats:
-    """Convolve each channel with its own 3x3 filter with zero padding. `numbers` is the biases, then the filters."""
+    """Convolve each channel with its own 3x3 filter, zero-padded. `numbers` is the biases, then the filters."""
     count, height, width, channels = maps.shape
     rows, columns = (height - 1) // stride + 1, (width - 1) // stride + 1
     result = np.empty((count, rows, columns, channels), np.float32)

@@ -102,10 +102,8 @@ def stacked(layers: Sequence[Dense]) -> PackedDense:
     """Layers of one shape, from which `unstacked` takes each."""
     if not layers:
         return PackedDense(np.empty((0,) * 5, np.int8), np.empty((0,) * 3, np.float32), 0, 0.0)
-    weights, floats = (
-        np.array([each.packed.weights for each in layers]),
-        np.array([each.packed.floats for each in layers]),
-    )
+    weights = np.array([each.packed.weights for each in layers])
+    floats = np.array([each.packed.floats for each in layers])
     return layers[0].packed._replace(weights=aligned(weights), floats=aligned(floats))
 
 

@@ -107,10 +107,8 @@ def _learn(form: Callable[[Points, float], Template], fitting: str, trainer: Cas
             for example, frame, points in trainer.truths(_MOST_EXAMPLES)
         ]
     )
-    distribution, (mean, components) = (
-        trainer.distribution(level.modes),
-        appearance_basis(appearances, level.components),
-    )
+    distribution = trainer.distribution(level.modes)
+    mean, components = appearance_basis(appearances, level.components)
     parts = level.scale, template, mean, components, fitting
     return trainer.best([AppearanceFit(distribution, noise, *parts) for noise in _NOISES])
 

@@ -27,9 +27,8 @@ _MOST_EXAMPLES = 4000
 
 
 def train(faces: TrainingFaces, run: Training) -> Cascade:
-    return CascadeTrainer(ConstrainedLocalModel, faces, PLAIN_SAMPLING, run).train(
-        _LEVELS, _learn, for_confidence=12_000
-    )
+    trainer = CascadeTrainer(ConstrainedLocalModel, faces, PLAIN_SAMPLING, run)
+    return trainer.train(_LEVELS, _learn, for_confidence=12_000)
 
 
 def _learn(trainer: CascadeTrainer, level: tuple[DescriptorScale, int]) -> Stage:
@@ -56,7 +55,6 @@ def patch_expert(maps: list[OrientationMap], places: Points, cell: float, rng: G
     distances[:, 0] = 0
     centres, taps = places[:, None] + cell * distances * directions, cell * square(TAPS)
     patches = [each.at((own[:, None] + taps).ravel()) for each, own in zip(maps, centres, strict=True)]
-    weights, bias = logistic_regression(
-        np.reshape(patches, (directions.size, -1)), 1.0 * (distances == 0).ravel(), 0.003
-    )
+    is_positive = 1.0 * (distances == 0).ravel()
+    weights, bias = logistic_regression(np.reshape(patches, (directions.size, -1)), is_positive, 0.003)
     return weights.reshape(TAPS, TAPS, ORIENTATIONS).astype(np.float32), bias[0]

@@ -46,9 +46,8 @@ class CascadeTrainer:
             points = self._so_far(example)
             return points, self.model.confidence_features(example.image, points)
 
-        return replace(
-            self.model, confidence_head=self._shared.learn_confidence(min(self._shared.count, for_confidence), fit)
-        )
+        head = self._shared.learn_confidence(min(self._shared.count, for_confidence), fit)
+        return replace(self.model, confidence_head=head)
 
     def _so_far(self, example: Example) -> Points:
         return self.model.run(example.image, self.model.start(example.image, example.start), self.model.stages)

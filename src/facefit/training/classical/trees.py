@@ -81,9 +81,8 @@ class Sample:
     def forest(self, splits: Sequence[Array], leaves: Floats) -> Forest:
         units = np.abs(leaves).max((0, 1)) / 127 + 1e-12
         basis = Dense.quantised(units[:, None] * self.basis.T, self.offset)
-        return Forest(
-            self.pixels, np.array(splits), np.rint(leaves / units).astype(np.int8), basis, len(self.offset) // 2
-        )
+        quantised = np.rint(leaves / units).astype(np.int8)
+        return Forest(self.pixels, np.array(splits), quantised, basis, len(self.offset) // 2)
 
 
 def best_split(goes_right: Array, weighted: Floats) -> int:
@@ -100,9 +99,8 @@ def _descend(grays: Array, splits: Array) -> Array:
     while reached[0] < nodes:
         for index in range(count):
             at = 3 * reached[index]
-            difference = item(grays, item(splits, at) * count + index) - item(
-                grays, item(splits, at + 1) * count + index
-            )
+            first, second = item(splits, at) * count + index, item(splits, at + 1) * count + index
+            difference = item(grays, first) - item(grays, second)
             reached[index] = 2 * reached[index] + 1 + (difference > item(splits, at + 2))
     return reached - np.uint8(nodes)
 

@@ -30,7 +30,7 @@ def _named_layers() -> Iterator[tuple[Layer, str, str]]:
 
 
 LAYERS = [layer for layer, _, _ in _named_layers()]
-STRIDE_4, STRIDE_8, STRIDE_16, STRIDE_32 = 9, 18, 39, 48
+STRIDE_4, STRIDE_8, STRIDE_16 = 9, 18, 39
 """The last map at each resolution."""
 
 

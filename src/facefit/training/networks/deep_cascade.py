@@ -90,9 +90,8 @@ class CascadeModule(nn.Module):
         changed = parameters.copy()
         changed[PITCH:ROLL] += rng.normal(0, 0.06 * amount, 2)
         changed[RIGID:] += rng.normal(0, 0.35 * amount, len(changed) - RIGID)
-        return motion.to_image(points + model.project(changed) - model.project(parameters)), transformed(
-            changed, motion
-        )
+        points = points + model.project(changed) - model.project(parameters)
+        return motion.to_image(points), transformed(changed, motion)
 
     def loss(self, batch: list[Example], rng: Generator, share_done: float) -> Tensor:
         from_boxes = [Fitting(example, self.shape.mean_face(example.start)) for example in batch]
@@ -132,15 +131,12 @@ class CascadeModule(nn.Module):
         shape, stages = self.shape, []
         plain = replace(self.examples, augmentation=Augmentation(0, 0))
         held_out = plain.stream(self.faces.validation, np.random.default_rng(seed), starts=1)
-        fittings = [
-            Fitting(each, shape.mean_face(each.start))
-            for each in islice(held_out, min(6 * len(self.faces.validation), 1000))
-        ]
+        count = min(6 * len(self.faces.validation), 1000)
+        fittings = [Fitting(each, shape.mean_face(each.start)) for each in islice(held_out, count)]
         for stage in self.stages:
             inputs, rates = self._inputs(stage, fittings), self.recipe.coupling
-            updates = (
-                stage(torch.as_tensor(inputs.patches), torch.as_tensor(inputs.states)).state.numpy() - inputs.states
-            )
+            output = stage(torch.as_tensor(inputs.patches), torch.as_tensor(inputs.states))
+            updates = output.state.numpy() - inputs.states
             if shape.is_coupled and any(rates):
                 rates = best_coupling_rates(shape, inputs.states, list(updates), inputs.true_states - inputs.states)
             stages.append(stage.export(*rates))
@@ -170,9 +166,8 @@ def train(faces: TrainingFaces, run: Training) -> DeepCascade:
         raise FacefitError(f"`start_from` needs a deep-ccr model, such as default; {run.start_from} is not one")
     recipe = FINE_TUNING if base else DeepRecipe()
     steps, share = run.steps(faces, recipe.steps_per_face), run.synthesized_share(recipe.synthesized_share)
-    return train_deep_cascade(
-        *with_teacher(faces, run), base, replace(recipe, steps=steps, synthesized_share=share), run
-    )
+    recipe = replace(recipe, steps=steps, synthesized_share=share)
+    return train_deep_cascade(*with_teacher(faces, run), base, recipe, run)
 
 
 def train_deep_cascade(
@@ -185,9 +180,8 @@ def train_deep_cascade(
     """With a `base`, this fine-tunes it."""
     torch.manual_seed(run.seed)
     if base is None:
-        module = CascadeModule(
-            faces, pseudo_labelled, [each.patches(faces.shape) for each in recipe.stages], recipe
-        ).train()
+        patches = [each.patches(faces.shape) for each in recipe.stages]
+        module = CascadeModule(faces, pseudo_labelled, patches, recipe).train()
     else:
         module = transferred(base, faces, pseudo_labelled, recipe)
     schedule = Schedule(recipe.steps, recipe.batch, run.seed, recipe.rate, checkpoint=run.checkpoint, device=run.device)
@@ -211,9 +205,8 @@ def transferred(
     elif not base.shape.is_coupled:
         faces = replace(faces, shape=faces.shape.uncoupled())
     distances = nearest_points(base, faces)
-    patches, parents = zip(
-        *(transferred_patches(each, distances, each is base.stages[-1]) for each in base.stages), strict=True
-    )
+    of_stages = [transferred_patches(each, distances, each is base.stages[-1]) for each in base.stages]
+    patches, parents = zip(*of_stages, strict=True)
     module = CascadeModule(faces, pseudo_labelled, patches, recipe)
     for own, stage, own_parents in zip(module.stages, base.stages, parents, strict=True):
         transfer_weights(own, stage, base.shape, distances, own_parents)

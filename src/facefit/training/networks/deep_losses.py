@@ -63,9 +63,8 @@ def visibility_and_confidence_loss(output: StageOutput, inputs: StageInputs, fit
     rows, count = [row for row, each in enumerate(fittings) if each.is_supervised], len(fittings[0].example.points)
     visible = losses.stacked(np.append(fittings[row].example.uncovered, fittings[row].example.facing) for row in rows)
     good = losses.chance_of_good_fit(_points(output.state, count), _points(torch.as_tensor(inputs.true_states), count))
-    return 0.5 * losses.binary_loss(output.visibility[rows], visible).mean() + 0.15 * losses.binary_loss(
-        output.good_fit, good
-    )
+    visibility = losses.binary_loss(output.visibility[rows], visible).mean()
+    return 0.5 * visibility + 0.15 * losses.binary_loss(output.good_fit, good)
 
 
 def consistency_loss(output: StageOutput, inputs: StageInputs, fittings: list[Fitting]) -> Tensor:

@@ -42,19 +42,11 @@ class StageDesign:
     def patches(self, shape: ShapeModel) -> PatchCentres:
         if not shape.scheme.is_ibug:  # As many of the scheme's points, spread over the face; all, if these are all.
             count = shape.count if len(self.landmarks) == 68 else min(len(self.landmarks), shape.count)
-            return PatchCentres(
-                _spread_out(shape.mean_points, count),
-                np.full(count, (self.outer_scale + self.inner_scale) / 2),
-                self.side,
-            )
+            face_sizes = np.full(count, (self.outer_scale + self.inner_scale) / 2)
+            return PatchCentres(_spread_out(shape.mean_points, count), face_sizes, self.side)
         landmarks = np.array(self.landmarks)
-        return PatchCentres(
-            landmarks,
-            np.where(np.isin(landmarks, PARTS["jaw"] + PARTS["brows"]), self.outer_scale, self.inner_scale).astype(
-                float
-            ),
-            self.side,
-        )
+        is_outer = np.isin(landmarks, PARTS["jaw"] + PARTS["brows"])
+        return PatchCentres(landmarks, np.where(is_outer, self.outer_scale, self.inner_scale).astype(float), self.side)
 
 
 def _spread_out(points: Points, count: int) -> Array:

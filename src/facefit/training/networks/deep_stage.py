@@ -109,12 +109,8 @@ class StageModule(nn.Module):
         if visibility.numel():
             visibility = visibility + functional.pad(local[..., UNCOVERED], (0, self.count))
         unaided = state[:, : 2 * self.count].reshape(faces, -1, 2)[:, landmarks] + offsets
-        return StageOutput(
-            torch.cat([points.flatten(1), moved[:, 2 * self.count :]], 1),
-            unaided,
-            visibility,
-            outputs[:, self.layout.good_fit :].flatten(),
-        )
+        state = torch.cat([points.flatten(1), moved[:, 2 * self.count :]], 1)
+        return StageOutput(state, unaided, visibility, outputs[:, self.layout.good_fit :].flatten())
 
     @torch.no_grad()
     def export(self, parameter_rate: float, point_rate: float) -> DeepStage:

@@ -211,13 +211,11 @@ def _refiner_loss(
     logits, is_face = output[:, 0], losses.stacked(each.negative is None for each in batch)
     for each, chance in zip(batch, logits.sigmoid().tolist(), strict=True):
         if each.negative is not None:
-            hard_negatives.priority[each.negative] = (
-                hard_negatives.priority[each.negative] + min(chance, 0.5)
-            ) / 2 + 0.005
+            before = hard_negatives.priority[each.negative]
+            hard_negatives.priority[each.negative] = (before + min(chance, 0.5)) / 2 + 0.005
     targets, weights = losses.stacked(each.targets for each in batch), losses.stacked(each.weights for each in batch)
-    return (
-        2 * losses.binary_loss(logits, is_face) + 0.5 * ((output[:, 1:6] - targets).abs() * weights).sum() / _POSITIVES
-    )
+    placing = ((output[:, 1:6] - targets).abs() * weights).sum() / _POSITIVES
+    return 2 * losses.binary_loss(logits, is_face) + 0.5 * placing
 
 
 def train_detector(
@@ -225,11 +223,8 @@ def train_detector(
 ) -> CascadeDetector:
     """Learn from scenes, photos with no face, and landmark crops. Each of the two networks takes `steps`."""
     torch.manual_seed(seed)
-    faces, proposer, refiner = (
-        _Faces(photos),
-        TorchNetwork(PROPOSER, outputs=(len(_FINE) + 1, -1)),
-        TorchNetwork(REFINER),
-    )
+    proposer, refiner = TorchNetwork(PROPOSER, outputs=(len(_FINE) + 1, -1)), TorchNetwork(REFINER)
+    faces = _Faces(photos)
     schedule = Schedule(
         steps, 32, seed, rate=6e-3, weight_decay=0.02, checkpoint=checkpoints and checkpoints / "proposer.pt"
     )

@@ -98,14 +98,12 @@ class HeatmapNetwork(nn.Module):
             subject = subject.posed(rng, PoseRange())
         frame = faces.shape.tight_frame_of(subject.points)
         spread = 2.2 if rng.random() < 0.15 else 1  # The locator is sometimes well off.
-        frame = (
-            misplaced(frame, rng)
-            if role is _Role.MISSED
-            else jittered(frame, rng, 0.035 * spread, 0.06 * spread, 6 * spread)
-        )
-        window = Window(
-            Similarity(frame.centre, frame.axis / VIEW_FACE), rng.random() < 0.5 and bool(subject.scheme.mirror)
-        )
+        if role is _Role.MISSED:
+            frame = misplaced(frame, rng)
+        else:
+            frame = jittered(frame, rng, 0.035 * spread, 0.06 * spread, 6 * spread)
+        is_mirrored = rng.random() < 0.5 and bool(subject.scheme.mirror)
+        window = Window(Similarity(frame.centre, frame.axis / VIEW_FACE), is_mirrored)
         return _Sample(role, augmented_view(subject, window, VIEW, rng, self.recipe.augmentation, self.faces.textures))
 
     def loss(self, batch: list[_Sample], rng: Generator, share_done: float) -> Tensor:
@@ -147,9 +145,8 @@ def _map_loss(
     cross_entropy = -(target * logs).sum(2).mul(labelled).mean(1)
     is_uncovered = losses.stacked(view.uncovered for view in views)
     covering = losses.binary_loss((weights.detach() @ uncovered[..., None])[..., 0], is_uncovered)
-    loss = (
-        losses.point_loss(points, truth, labelled, scheme) + (0.3 - 0.25 * share_done) * cross_entropy + 0.3 * covering
-    )
+    loss = losses.point_loss(points, truth, labelled, scheme)
+    loss = loss + (0.3 - 0.25 * share_done) * cross_entropy + 0.3 * covering
     return loss, losses.chance_of_good_fit(points, truth)
 
 

@@ -50,18 +50,16 @@ def transfer_weights(module: StageModule, stage: DeepStage, base: ShapeModel, di
 
     first, second, head = (layer.arrays() for layer in stage.regressors)
     of_patches, of_state = np.split(first[0][0], [-base.state_size])
-    of_patches = (
-        of_patches.reshape(old_patches, -1, of_patches.shape[1])[parents] / np.bincount(parents)[parents, None, None]
-    )
+    children = np.bincount(parents)[parents, None, None]
+    of_patches = of_patches.reshape(old_patches, -1, of_patches.shape[1])[parents] / children
     bias = first[1] + base.mean_state @ of_state
     of_state = of_state[state] * module.units.numpy()[:, None] / np.bincount(state)[state, None]
     _set(module.hidden[0], module.hidden.get_submodule("0.norm"), np.concatenate([*of_patches, of_state])[None], bias)
     _set(module.hidden[1], module.hidden.get_submodule("1.norm"), *second)
 
     old = output_layout(base.count, base.state_size, old_patches)
-    outputs = np.concatenate([state, old.gates + parents, old.uncovered + points, old.facing + points, [old.good_fit]])[
-        : module.head.out_features
-    ]
+    outputs = np.concatenate([state, old.gates + parents, old.uncovered + points, old.facing + points, [old.good_fit]])
+    outputs = outputs[: module.head.out_features]
     module.head.weight.copy_((torch.from_numpy(head[0][0][:, outputs]) / module.output_units).T)
     module.head.bias.copy_(torch.from_numpy(head[1][0][outputs]) / module.output_units)
 
