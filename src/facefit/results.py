@@ -94,8 +94,8 @@ class Face:
 
     def __post_init__(self) -> None:
         count, in_3d = self.scheme.points, self.landmarks_3d
-        is_sound = np.shape(self.landmarks) == (count, 2) and np.shape(self.visibility) == (count,)
-        if not (is_sound and (in_3d is None or np.shape(in_3d) == (count, 3))):
+        is_sound = self.landmarks.shape == (count, 2) and self.visibility.shape == (count,)
+        if not (is_sound and (in_3d is None or in_3d.shape == (count, 3))):
             shapes = f"({count}, 2), visibility ({count},) and landmarks_3d ({count}, 3)"
             raise FacefitError(f"in this face's scheme, landmarks must have the shape {shapes}")
 

@@ -11,7 +11,7 @@ from facefit.alignment.features.sift import SCALE_FIELDS, DescriptorScale, descr
 from facefit.alignment.shape_model import transform_face
 from facefit.geometry.similarity import Points, Similarity, transform_points
 from facefit.imaging.pyramid import Pyramid
-from facefit.runtime.kernel import Array, Doubles, Floats, kernel, thin_kernel
+from facefit.runtime.kernel import Array, Doubles, Floats, kernel, pretyped, thin_kernel
 from facefit.runtime.layers.dense import Dense, PackedDense, multiply, stacked, unstacked
 
 _GRID = (np.linspace(-0.45, 0.45, 4) + 1j * np.linspace(-0.45, 0.45, 4)[:, None]).ravel()
@@ -41,15 +41,16 @@ class PackedLocators(NamedTuple):
     @classmethod
     def of(cls, locators: Sequence[Locator]) -> "PackedLocators":
         scales = np.array([astuple(each.scale) for each in locators], SCALE_FIELDS)
-        return cls(scales, stacked([each.regressor for each in locators]))
+        return pretyped(cls(scales, stacked([each.regressor for each in locators])))
 
 
 @thin_kernel
 def locate(image: Pyramid, box: Similarity, locators: PackedLocators) -> Similarity:
-    for index in range(len(locators.scales)):
-        scale, grid = locators.scales[index], transform_points(_GRID, box)
+    scales, regressors = locators
+    for index in range(len(scales)):
+        scale, grid = scales[index], transform_points(_GRID, box)
         features = describe_anew(image, box, grid, scale["face_size"], scale["cell"], scale["span"])
-        right, down, log_scale, roll = multiply(features, unstacked(locators.regressors, index))[:4]
+        right, down, log_scale, roll = multiply(features, unstacked(regressors, index))[:4]
         centre = box.centre + box.axis * complex(right, down)
         box = Similarity(centre, box.axis * cmath.exp(complex(np.float64(log_scale), roll)))
     return box

@@ -36,8 +36,8 @@ class Candidates(NamedTuple):
         """The likely ones, best first."""
         if not len(self.logits):
             return self
-        ranking = (-self.logits).argsort(kind="stable")[: np.count_nonzero(self.logits > min_logit)]
-        return self.take(nms(self.centres, np.abs(self.axes), ranking, rule))
+        ranking = (-self.logits).argsort(kind="stable")
+        return self.take(nms(*self, ranking, min_logit, rule))
 
 
 NO_CANDIDATES = Candidates.of([])

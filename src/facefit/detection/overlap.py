@@ -26,23 +26,28 @@ ADJACENT = Overlap(0.75, 0.75)
 """Near enough for one face to hide a part of the other."""
 
 
-@portable
 def overlaps(one: Similarity, other: Similarity, rule: Overlap = SAME_FACE) -> bool:
-    smaller, larger = min(abs(one.axis), abs(other.axis)), max(abs(one.axis), abs(other.axis))
+    return _is_overlap(one.centre - other.centre, one.size, other.size, rule)
+
+
+@portable
+def _is_overlap(gap: complex, size: float, other_size: float, rule: Overlap) -> bool:
+    smaller, larger = min(size, other_size), max(size, other_size)
     reach = rule.of_smaller * smaller + rule.of_larger * larger
-    return larger < rule.max_size_ratio * smaller and abs(one.centre - other.centre) < reach
+    return larger < rule.max_size_ratio * smaller and gap.real**2 + gap.imag**2 < reach**2
 
 
 @kernel
-def nms(centres: Points, sizes: Doubles, ranking: Array, rule: Overlap) -> Array:
-    """Those of the ranked boxes that overlap no better one which is itself kept."""
-    kept, count = np.empty_like(ranking), 0
+def nms(centres: Points, axes: Points, logits: Doubles, ranking: Array, min_logit: float, rule: Overlap) -> Array:
+    """Those of the ranked boxes that are likely, and overlap no better one which is itself kept."""
+    kept, sizes, count = np.empty_like(ranking), np.empty(len(ranking)), 0
     for index in ranking:
-        for earlier in kept[:count]:
-            gap = centres[index] - centres[earlier]
-            is_near = max(abs(gap.real), abs(gap.imag)) < sizes[index] + sizes[earlier]  # Spares most square roots.
-            if is_near and overlaps(Similarity(gap, sizes[index]), Similarity(0j, sizes[earlier]), rule):
+        if not logits[index] > min_logit:
+            break
+        size = abs(axes[index])
+        for earlier in range(count):
+            if _is_overlap(centres[index] - centres[kept[earlier]], size, sizes[earlier], rule):
                 break
         else:
-            kept[count], count = index, count + 1
+            kept[count], sizes[count], count = index, size, count + 1
     return kept[:count]

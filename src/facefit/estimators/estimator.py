@@ -50,20 +50,23 @@ class Estimators:
         if unknown := sorted(wanted - ESTIMATORS.keys(), key=str):
             raise FacefitError(f"no estimator '{unknown[0]}'; choose from {', '.join(ESTIMATORS)}")
         self._all: list[Estimator] = [resolve_name(path)(shape) for name, path in ESTIMATORS.items() if name in wanted]
-        self._spans = list(pairwise(accumulate((each.measurements for each in self._all), initial=0)))
+        ends = accumulate((each.measurements for each in self._all), initial=0)
+        self._spans = {each: slice(*span) for each, span in zip(self._all, pairwise(ends), strict=True)}
         self.outputs = tuple(output for each in self._all for output in each.outputs)
         self.smoothing = np.array([each.smoothing for each in self._all for _ in range(each.measurements)])
         """For each number that `measure` gives."""
 
     def measure(self, picture: Picture, fit: Fit) -> Doubles:
-        parts = [np.reshape(each.measure(picture, fit), each.measurements) for each in self._all if each.measurements]
-        return np.concatenate(parts, dtype=np.float64) if parts else self.smoothing
+        if not len(self.smoothing):
+            return self.smoothing
+        parts = [np.reshape(each.measure(picture, fit), each.measurements) for each in self._all]
+        return np.concatenate(parts, dtype=np.float64)
 
-    def complete(self, face: Face, measured: Doubles, memories: defaultdict[int, dict[str, Any]] | None = None) -> Face:
+    def complete(self, face: Face, measured: Doubles, memories: defaultdict[Any, dict[str, Any]] | None = None) -> Face:
         """Fill in the `estimates` of a new face. `memories` belongs to its track, if it has one."""
-        for index, (start, end) in enumerate(self._spans):
-            memory = None if memories is None else memories[index]
-            face.estimates.update(self._all[index].estimate(face, measured[start:end], memory))
+        for estimator, span in self._spans.items():
+            memory = None if memories is None else memories[estimator]
+            face.estimates.update(estimator.estimate(face, measured[span], memory))
         return face
 
 

@@ -9,7 +9,7 @@ from facefit.alignment.shape_model import ShapeModel
 from facefit.estimators.estimator import Estimator
 from facefit.geometry.schemes import IBUG_68
 from facefit.results import Face, Output
-from facefit.runtime.kernel import Doubles
+from facefit.runtime.kernel import Array, Doubles, kernel
 
 # For each eye and the mouth, as iBUG's points: two on the upper edge, two on the lower, and the corners.
 _EDGES = [((37, 38), (41, 40), (36, 39)), ((43, 44), (47, 46), (42, 45)), ((61, 63), (67, 65), (48, 54))]
@@ -35,20 +35,25 @@ class OpennessEstimator(Estimator):
     outputs = (Output("openness", tuple(f"{part}_openness" for part in Openness._fields), plotted=True),)
 
     def __init__(self, shape: ShapeModel) -> None:
-        known = np.array(shape.scheme.ibug68 or [-1] * IBUG_68.points)
-        # Rows that turn the landmarks into each part's gap, and then into the line between its corners.
-        self._differences = np.zeros((2 * len(_EDGES), shape.count))
-        for part, (upper, lower, corners) in enumerate(known[np.array(_EDGES)]):
-            gap, width = self._differences[2 * part : 2 * part + 2]
-            gap[upper], gap[lower], width[corners] = -0.5, 0.5, (-1, 1)
-            if min(*upper, *lower, *corners) < 0:
-                gap[:] = np.nan
+        self._edges = np.array(shape.scheme.ibug68 or [-1] * IBUG_68.points)[np.array(_EDGES)]
 
     def estimate(self, face: Face, measured: Doubles, memory: dict[str, Any] | None) -> dict[str, Any]:
         if face.landmarks_3d is None or face.pose is None:
             return {"openness": Openness(math.nan, math.nan, math.nan)}
-        # Along the head's own vertical, because shut lids and lips still lie one in front of the other.
-        lines = self._differences.dot(face.landmarks_3d).dot(face.pose.rotation).tolist()
-        gaps, widths = [down for _, down, _ in lines[::2]], [math.hypot(*line) for line in lines[1::2]]
-        parts = [max(gap, 0.0) / (width + 1e-9) for gap, width in zip(gaps, widths, strict=True)]
-        return {"openness": Openness(*parts)}
+        return {"openness": Openness(*_openings(face.landmarks_3d, face.pose.rotation, self._edges))}
+
+
+@kernel
+def _openings(points: Doubles, rotation: Doubles, edges: Array) -> tuple[float, float, float]:
+    result = np.full(len(edges), np.nan)
+    for part in range(len(edges)):
+        upper, lower, corners = edges[part, 0], edges[part, 1], edges[part, 2]
+        gap = squared_width = 0.0
+        for axis in range(3):
+            # Along the head's own vertical, because shut lids and lips still lie one in front of the other.
+            for pair in range(2):
+                gap += (points[lower[pair], axis] - points[upper[pair], axis]) / 2 * rotation[axis, 1]
+            squared_width += (points[corners[1], axis] - points[corners[0], axis]) ** 2
+        if min(upper[0], upper[1], lower[0], lower[1], corners[0], corners[1]) >= 0:
+            result[part] = max(gap, 0.0) / (math.sqrt(squared_width) + 1e-9)
+    return result[0], result[1], result[2]

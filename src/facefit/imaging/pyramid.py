@@ -27,16 +27,13 @@ class Pyramid(NamedTuple):
         """Build the pyramid of an (H, W) image."""
         pyramid = cls.blank(*luma.shape)
         pyramid.luma[...] = luma
-        return pyramid.halved()
+        fill_levels(*pyramid)
+        return pyramid
 
     @classmethod
     def blank(cls, height: int, width: int) -> "Pyramid":
-        """Room for one. Write its full-size image, and then call `halved`."""
+        """Room for one. Write its full-size image, and then call `fill_levels`."""
         return cls(np.empty(height * width * 4 // 3 + width + 2 * OCTETS, np.uint8), height, width)
-
-    def halved(self) -> "Pyramid":
-        _fill_levels(self.pixels, self.height, self.width)
-        return self
 
     @property
     def luma(self) -> Bytes:
@@ -50,7 +47,7 @@ class Pyramid(NamedTuple):
 
 
 @kernel
-def _fill_levels(pixels: Bytes, height: int, width: int) -> None:
+def fill_levels(pixels: Bytes, height: int, width: int) -> None:
     start = 0
     while min(height, width) >= 2:
         end = start + height * width

@@ -77,13 +77,15 @@ class Decoder:
         return frames
 
     def _packets(self) -> Iterator[Any]:
-        container, reached, failures = self._container, 0.0, 0
+        container, failures = self._container, 0
+        ends: dict[Any, int] = {}  # How far each stream has come, in its own ticks.
         while failures < _MOST_FAILED_READS:
             try:
                 for packet in container.demux():  # Sound too: the stated length may be the sound's.
-                    if packet.pts is not None and packet.time_base:
-                        reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-                    if packet.stream is self._stream and packet.size:
+                    stream = packet.stream
+                    if packet.pts is not None:
+                        ends[stream] = max(ends.get(stream, 0), packet.pts + (packet.duration or 0))
+                    if stream is self._stream and packet.size:
                         failures = 0
                         yield packet
                 break
@@ -93,4 +95,5 @@ class Decoder:
                 self.damaged, failures = True, failures + 1
         # Only these formats state a length in time; others' is guessed, or from a frame count that may be wrong.
         if container.duration and container.format.name.startswith(("mov", "matroska")):
+            reached = max((end * (stream.time_base or 0) for stream, end in ends.items()), default=0)
             self.damaged |= reached + self._interval < container.duration / av.time_base - _MISSING_SECONDS

@@ -10,7 +10,7 @@ from PIL import Image
 from facefit.errors import ImageError
 from facefit.imaging.orientation import EXIF_ORIENTATIONS
 from facefit.imaging.picture import Picture
-from facefit.imaging.pyramid import Pyramid
+from facefit.imaging.pyramid import Pyramid, fill_levels
 from facefit.io.image_files import check_size, load_image, naming_errors, orientation_of
 from facefit.runtime.kernel import Array, Bytes, kernel
 from facefit.runtime.simd.lanes import item, prefetch
@@ -36,8 +36,8 @@ def read_pyramid(image: ImageLike, bgr: bool = False) -> Pyramid:
     colours = np.ascontiguousarray(pixels[..., ::-1] if is_reversed else pixels).reshape(-1)
     colours.flags.writeable = False  # So that one compiled kernel serves every caller.
     pyramid = Pyramid.blank(*pixels.shape[:2])
-    _weigh_colours(colours, is_reversed, pyramid.pixels)
-    return pyramid.halved()
+    _fill_from_colours(colours, is_reversed, *pyramid)
+    return pyramid
 
 
 def read_colours(image: ImageLike, bgr: bool = False) -> Bytes:
@@ -55,7 +55,7 @@ def read_pillow(image: ImageLike, bgr: bool = False) -> Image.Image:
 
 
 @kernel
-def _weigh_colours(colours: Bytes, is_reversed: bool, luma: Bytes) -> None:
+def _fill_from_colours(colours: Bytes, is_reversed: bool, luma: Bytes, height: int, width: int) -> None:
     (first, last), count, done = (_BLUE, _RED) if is_reversed else (_RED, _BLUE), len(colours) // 3, 0
     if WEIGHS_TRIPLES:
         done = count // OCTETS * OCTETS
@@ -66,6 +66,7 @@ def _weigh_colours(colours: Bytes, is_reversed: bool, luma: Bytes) -> None:
     for at in range(done, count):
         outer = first * item(colours, 3 * at) + last * item(colours, 3 * at + 2)
         luma[np.uint64(at)] = np.uint16(outer + _GREEN * item(colours, 3 * at + 1) + 128) >> 8
+    fill_levels(luma, height, width)
 
 
 def _read_pixels(image: ImageLike, wanted_mode: str, bgr: bool) -> Bytes:

@@ -83,8 +83,11 @@ class MorphableModel:
         return np.asarray((1 - share) * vertices[self.outline[knot]] + share * vertices[self.outline[knot + 1]])
 
     def visibility(self, yaw: float) -> Doubles:
-        knot, share = yaw_interval(len(self.outline), yaw)
-        return np.array((1 - share, share)) @ self.visibilities[knot : knot + 2]
+        return _at_yaw(self._wide_visibilities, yaw)
+
+    @cached_property
+    def _wide_visibilities(self) -> Doubles:
+        return self.visibilities.astype(np.float64)
 
     def project(self, parameters: Doubles) -> Points:
         """g(p): the landmarks under weak perspective."""
@@ -136,6 +139,14 @@ def yaw_interval(knots: int, yaw: float) -> tuple[int, float]:
     position = min(position, knots - 1.0) if position > 0 else 0.0
     knot = min(int(position), knots - 2)
     return knot, position - knot
+
+
+@kernel
+def _at_yaw(rows: Doubles, yaw: float) -> Doubles:
+    (knot, share), result = yaw_interval(len(rows), yaw), np.empty(LANDMARKS)
+    for index in range(LANDMARKS):
+        result[index] = (1 - share) * rows[knot, index] + share * rows[knot + 1, index]
+    return result
 
 
 @helper

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from facefit.alignment.aligner import Fit
 from facefit.detection.detector import Detection
-from facefit.detection.overlap import COINCIDENT, overlaps
+from facefit.detection.overlap import overlaps
 from facefit.estimators.estimator import Estimators
 from facefit.geometry.similarity import Similarity
 from facefit.imaging.picture import Picture
@@ -15,7 +15,7 @@ from facefit.models.loading import bundled_embedding, bundled_head
 from facefit.pipeline.finder import FaceFinder
 from facefit.results import GOOD_FIT
 from facefit.tracking.adaptation import PersonShape
-from facefit.tracking.association import REMEMBERED_SECONDS, TENTATIVE, Observation, Track, match
+from facefit.tracking.association import REMEMBERED_SECONDS, TENTATIVE, Observation, Track, match, one_track_per_face
 from facefit.tracking.smoothing import filter_measurements, filter_points, nearest_ibug
 from facefit.tracking.starts import Strategy, TrackContext
 
@@ -110,12 +110,7 @@ class TrackManager:
                     found[track] = observation
                 elif track.id != TENTATIVE:
                     is_cut = True
-        # Where people cross, two tracks can land on one face. It belongs to the one that it looks like.
-        kept: dict[Track, Observation] = {}
-        for track in sorted(found, key=lambda track: -track.cosine_similarity(found[track])):
-            if not any(overlaps(found[track].box, other.box, COINCIDENT) for other in kept.values()):
-                kept[track] = found[track]
-        return kept, is_cut
+        return one_track_per_face(found) if len(found) > 1 else found, is_cut
 
     def _fit_again(self, context: TrackContext, picture: Picture, is_tentative: bool) -> Fit | None:
         # A poor fit may recover from where it is, but for a likely false positive that is not worth the time.

@@ -166,7 +166,9 @@ class Tracker:
             yield Frame(frame.index, frame.time, faces, frame.follows_clock_jump)
 
     def _face(self, sample: _Sample, size: tuple[int, int]) -> Face:
-        track, fit = sample.track, sample.fit._replace(points=sample.landmarks.means) if self._smooth else sample.fit
+        track, fit = sample.track, sample.fit
+        if self._smooth:
+            fit = Fit(sample.landmarks.means, fit.parameters, fit.confidence, fit.visibility)
         face, parameters = self._pose_solver(fit, size, track.id, self._estimators.outputs, track.shape.prior)
         if self._adapt and parameters is not None and face.confidence > _SURE_ENOUGH_TO_LEARN:
             track.shape.learn(parameters)

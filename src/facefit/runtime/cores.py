@@ -35,10 +35,10 @@ def _cores() -> int:
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], threads: int | None) -> list[Result]:
-    threads = worker_count(threads, len(items) // _ITEMS_PER_THREAD)
-    if threads < 2:
+    wanted = len(items) // _ITEMS_PER_THREAD
+    if wanted < 2 or threads == 1:
         return list(map(function, items))
-    with ThreadPoolExecutor(threads) as pool:  # A pool that outlived the call would hang after a fork.
+    with ThreadPoolExecutor(worker_count(threads, wanted)) as pool:  # One that outlived the call would hang a fork.
         return list(pool.map(function, items))
 
 

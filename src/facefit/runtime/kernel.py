@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
-from numba.extending import register_jitable
+from numba.extending import register_jitable, typeof_impl
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -17,6 +17,7 @@ Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
+Named = TypeVar("Named", bound=tuple[Any, ...])
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Everything in "fast math" but the promise that no value is NaN or infinite.
@@ -78,3 +79,26 @@ def helper(function: Function) -> Function:
 def routine(function: Function) -> Function:
     """Compile a larger function that only kernels call. Its code is cached as a part of theirs."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+class _Pretyped(tuple[Any, ...]):
+    named: Any
+    _numba_type_: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pretyped, (self.named,)
+
+
+@typeof_impl.register(_Pretyped)
+def _type_of_pretyped(value: _Pretyped, _context: Any) -> Any:
+    return value._numba_type_
+
+
+def pretyped(named: Named) -> Named:
+    """A model's large named tuple of arrays, only for passing to kernels: Numba would work its type out at every call.
+
+    A kernel unpacks it once, since reading a field touches the reference count of every array in it.
+    """
+    result = _Pretyped(named)
+    result.named, result._numba_type_ = named, numba.typeof(named)
+    return cast(Named, result)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facefit.alignment.aligner import Fit
-from facefit.detection.overlap import ADJACENT, overlaps
+from facefit.detection.overlap import ADJACENT, COINCIDENT, overlaps
 from facefit.geometry.assignment import assign
 from facefit.geometry.similarity import Similarity
-from facefit.runtime.kernel import Floats
+from facefit.runtime.kernel import Doubles, Floats, kernel
 from facefit.tracking.adaptation import PersonShape
-from facefit.tracking.identity import normalised
+from facefit.tracking.identity import blended
 from facefit.tracking.smoothing import FilterState
 
 REMEMBERED_SECONDS = 2.5
@@ -42,11 +42,16 @@ class Observation(NamedTuple):
     @property
     def clarity(self) -> float:
         """0 to 1: how far the embedding can be trusted to be of the face alone."""
-        in_view = 1.0 if self.fit.visibility is None else float(self.fit.visibility.sum()) / len(self.fit.points)
+        in_view = 1.0 if self.fit.visibility is None else _mean(self.fit.visibility)
         return self.fit.confidence * in_view**2
 
     def is_clear(self, others: Sequence[Similarity]) -> bool:
         return self.clarity > _CLEAR and not any(overlaps(self.box, other, ADJACENT) for other in others)
+
+
+@kernel
+def _mean(values: Doubles) -> float:
+    return float(values.mean())  # NumPy's own call costs 1% of a tracked frame.
 
 
 @dataclass(eq=False)
@@ -66,7 +71,7 @@ class Track:
     landmarks: FilterState | None = None
     """None while the face is out of sight, like `measurements`."""
     measurements: FilterState | None = None
-    memories: defaultdict[int, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    memories: defaultdict[Any, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
     """The estimators' own."""
 
     def shift_by(self, time: float) -> complex:
@@ -103,8 +108,17 @@ class Track:
             innovation = observation.box.centre - self.last.box.centre - self.velocity * elapsed
             self.velocity += innovation / (elapsed + _VELOCITY_LAG)
         weight = min(elapsed / _EMBEDDING_SECONDS, _MOST_EMBEDDING_WEIGHT) * observation.clarity**2
-        self.embedding = normalised(self.embedding + weight * (observation.embedding - self.embedding))
+        self.embedding = blended(self.embedding, observation.embedding, weight)
         self.last, self.time = observation, time
+
+
+def one_track_per_face(found: dict[Track, Observation]) -> dict[Track, Observation]:
+    """Where people cross, two tracks can land on one face. It belongs to the one that it looks like."""
+    kept: dict[Track, Observation] = {}
+    for track in sorted(found, key=lambda track: -track.cosine_similarity(found[track])):
+        if not any(overlaps(found[track].box, other.box, COINCIDENT) for other in kept.values()):
+            kept[track] = found[track]
+    return kept
 
 
 def match(observations: Sequence[Observation], tracks: Sequence[Track], time: float) -> dict[int, Track]:

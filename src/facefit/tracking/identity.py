@@ -8,8 +8,8 @@ import numpy as np
 from facefit.alignment.features.sift import DescriptorScale
 from facefit.geometry.similarity import Similarity
 from facefit.imaging.pyramid import Pyramid
-from facefit.runtime.kernel import Floats
-from facefit.runtime.layers.dense import Dense
+from facefit.runtime.kernel import Floats, kernel
+from facefit.runtime.layers.dense import Dense, dot
 
 # Fixed in the face's frame rather than on landmarks, so that any scheme has them: the face, then the hair.
 _PATCH_CENTRES = np.append(
@@ -29,8 +29,22 @@ class EmbeddingModel:
 
     def __call__(self, image: Pyramid, frame: Similarity) -> Floats:
         """A unit vector. The cosine similarity of two is near 1 for one person, and near 0 for two."""
-        return normalised(self.projection(descriptors(image, frame)))
+        return _normalise(self.projection(descriptors(image, frame)))
 
 
-def normalised(vector: Floats) -> Floats:
-    return vector * (1 / (math.sqrt(vector.dot(vector)) + 1e-9))
+@kernel
+def blended(embedding: Floats, other: Floats, share: float) -> Floats:
+    """The unit vector a share of the way from one embedding to another."""
+    result = np.empty_like(embedding)
+    for index in range(len(result)):
+        result[index] = embedding[index] + share * (other[index] - embedding[index])
+    return _normalise(result)
+
+
+@kernel
+def _normalise(vector: Floats) -> Floats:
+    """In place."""
+    gain = 1 / (math.sqrt(dot(vector, vector)) + 1e-9)
+    for index in range(len(vector)):
+        vector[index] *= gain
+    return vector

@@ -96,8 +96,16 @@ def smooth_backwards(states: Sequence[FilterState]) -> list[FilterState]:
     """Each frame's means in the light of the later ones too (Rauch, Tung and Striebel)."""
     smoothed = list(states[-1:])
     for following, state in pairwise(reversed(states)):
-        change = smoothed[-1].means - state.means
-        change[change != change] = 0  # Nothing is carried across a measurement that is missing.
-        gain = state.variances / (state.variances + following.process_noise)
-        smoothed.append(FilterState(state.means + gain * change, state.variances, state.process_noise))
+        means = _step_back(state.means, state.variances, smoothed[-1].means, following.process_noise)
+        smoothed.append(FilterState(means, state.variances, state.process_noise))
     return smoothed[::-1]
+
+
+@kernel
+def _step_back(means: Array, variances: Doubles, later: Array, process_noise: Doubles) -> Array:
+    result = means.copy()
+    for index in range(len(means)):
+        if not np.isnan(later[index]):  # Nothing is carried across a measurement that is missing.
+            gain = variances[index] / (variances[index] + process_noise[index])
+            result[index] += gain * (later[index] - means[index])
+    return result

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from facefit.alignment.aligner import Aligner, Fit
+from facefit.alignment.shape_model import transform_face
 from facefit.detection.detector import Detection
 from facefit.detection.overlap import overlaps
 from facefit.errors import FacefitError
 from facefit.geometry.similarity import Similarity, mean_distance
 from facefit.imaging.pyramid import Pyramid, standardize
-from facefit.morphable.model import RIGID, transformed
+from facefit.morphable.model import RIGID
 
 _TEMPLATE, _TEMPLATE_FACE = 24, 20
 _FLOW_STEPS, _LONGEST_STEP, _DAMPING = 5, 0.15, 100
@@ -36,9 +37,9 @@ class TrackContext(NamedTuple):
 
     def expected_fit(self) -> Fit:
         points, parameters = self.fit_before.points, self.fit_before.parameters
-        if parameters is not None:
-            parameters = transformed(parameters, Similarity(self.shift, 1 + 0j))
-        return Fit(points + self.shift, parameters)
+        if parameters is None:
+            return Fit(points + self.shift)
+        return Fit(*transform_face(points, parameters, Similarity(self.shift, 1 + 0j)))
 
 
 Strategy = Callable[[TrackContext], Fit | None]

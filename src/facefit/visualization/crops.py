@@ -1,6 +1,7 @@
 """Upright, aligned pictures of single faces."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -75,6 +76,7 @@ def _has_five_points(scheme: Scheme) -> bool:
     return bool(scheme.ibug68) and all(scheme.ibug68[index] >= 0 for index in needed)
 
 
+@cache
 def _arcface_template(side: int) -> Points:
     """In a square of side 1 about its middle. As in InsightFace, multiples of 128 px get a margin."""
     has_margin = side % 128 == 0 and side % 112 != 0

@@ -15,7 +15,7 @@ from facefit.alignment.features.shape_indexed import ShapeIndexedPoints, place
 from facefit.alignment.shape_model import ShapeModel
 from facefit.geometry.similarity import Points, Similarity, align
 from facefit.imaging.pyramid import Pyramid, sample, standardize
-from facefit.runtime.kernel import Array, Floats, kernel
+from facefit.runtime.kernel import Array, Floats, kernel, pretyped
 from facefit.runtime.layers.dense import Dense, PackedDense, multiply
 from facefit.runtime.simd.lanes import LANES, aligned, item, load_several, prefetch, store
 
@@ -31,6 +31,13 @@ class _PackedPixels(NamedTuple):
     weights: Floats
     offsets: Array
     blur: float
+
+
+class _PackedForest(NamedTuple):
+    pixels: _PackedPixels
+    splits: Array
+    leaves: Array
+    basis: PackedDense
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,25 +88,16 @@ class Forest:
             raise ValueError("a forest's parts do not match")
 
     @cached_property
-    def _aligned_leaves(self) -> Array:
-        return aligned(self.leaves)
+    def _packed(self) -> _PackedForest:
+        return pretyped(_PackedForest(self.pixels.packed, self.splits, aligned(self.leaves), self.basis.packed))
 
     def __call__(self, image: Pyramid, shape: ShapeModel, points: Points) -> Points:
-        trees = self.splits, self._aligned_leaves
-        return _moved(image, shape.mean_points, points, self.pixels.packed, *trees, self.basis.packed)
+        return _moved(image, shape.mean_points, points, self._packed)
 
 
 @kernel
-def _moved(
-    image: Pyramid,
-    mean: Points,
-    points: Points,
-    pixels: _PackedPixels,
-    splits: Array,
-    leaves: Array,
-    basis: PackedDense,
-) -> Points:
-    frame = align(mean, points)
+def _moved(image: Pyramid, mean: Points, points: Points, forest: _PackedForest) -> Points:
+    frame, (pixels, splits, leaves, basis) = align(mean, points), forest
     update = multiply(sum_leaves(_read(image, frame, points, pixels), splits, leaves), basis)
     moved = np.empty_like(points)
     for index in range(len(points)):

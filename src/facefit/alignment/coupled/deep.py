@@ -14,7 +14,7 @@ from facefit.alignment.shape_model import ShapeModel
 from facefit.geometry.similarity import Points, Similarity, align
 from facefit.imaging.pyramid import Pyramid
 from facefit.morphable.fitting import reprojection_error
-from facefit.runtime.kernel import Array, Doubles, Floats, helper, kernel, portable
+from facefit.runtime.kernel import Array, Doubles, Floats, helper, kernel, portable, pretyped
 from facefit.runtime.layers import network
 from facefit.runtime.layers.dense import Dense, PackedDense, dot, joined, multiply
 from facefit.runtime.layers.network import Network, PackedNetwork
@@ -114,19 +114,18 @@ class DeepCascade:
             raise ValueError("the cascade's parts do not match")
 
     def fit_box(self, image: Pyramid, start: Similarity) -> Fit:
-        return self.read(image, start).fit
+        return self._read(image, *self.shape.mean_face(start), 0)[0]
 
     def fit_shape(self, image: Pyramid, start: Fit) -> Fit:
         first = max(len(self.stages) - STAGES_FROM_A_SHAPE, 0)
-        return self._read(image, *self.shape.relaxed(start.points, start.parameters), first).fit
+        return self._read(image, *self.shape.relaxed(start.points, start.parameters), first)[0]
 
     def read(self, image: Pyramid, start: Similarity) -> Reading:
-        return self._read(image, *self.shape.mean_face(start), 0)
+        return Reading(*self._read(image, *self.shape.mean_face(start), 0))
 
-    def _read(self, image: Pyramid, points: Points, parameters: Doubles, first: int) -> Reading:
+    def _read(self, image: Pyramid, points: Points, parameters: Doubles, first: int) -> tuple[Fit, Doubles, Floats]:
         points, parameters, logit, visibility, features, hidden = _run(image, points, parameters, first, self._packed)
-        fit = Fit(points, parameters if len(parameters) else None, probability(logit), visibility)
-        return Reading(fit, features, hidden)
+        return Fit(points, parameters if len(parameters) else None, probability(logit), visibility), features, hidden
 
     @cached_property
     def _packed(self) -> _PackedCascade:
@@ -138,7 +137,8 @@ class DeepCascade:
             patches = each.patches.landmarks, each.patches.face_sizes, each.patches.side
             stages.append(_PackedStage(*patches, *layers, regressors, *rates))
         classifier = np.empty(0) if self.face_classifier is None else self.face_classifier
-        return _PackedCascade(self.shape.mean_points, self.shape.table, tuple(stages), self.confidence_head, classifier)
+        mean, table = self.shape.mean_points, self.shape.table
+        return pretyped(_PackedCascade(mean, table, tuple(stages), self.confidence_head, classifier))
 
 
 @kernel
@@ -146,26 +146,26 @@ def _run(
     image: Pyramid, points: Points, parameters: Doubles, first: int, cascade: _PackedCascade
 ) -> tuple[Points, Doubles, float, Doubles, Doubles, Floats]:
     """Algorithm 2 from stage `first` on; and then the fit's confidence and its points' visibility."""
+    mean, table, stages, confidence_head, face_classifier = cascade
     local = outputs = hidden = np.empty(0, np.float32)
-    for t in range(first, len(cascade.stages)):
+    for t in range(first, len(stages)):
         # The features Φ(x, I).
-        stage, frame = cascade.stages[t], align(cascade.mean, points)
-        patches = read_patches(image, frame.axis, points, stage.landmarks, stage.face_sizes, stage.side)
-        maps = network.run(patches, stage.network)[-1]
-        features, state = multiply(maps.reshape(maps.size), stage.projection), state_of(points, parameters, frame)
+        landmarks, face_sizes, side, encoder, projection, local_head, regressors, eta, xi = stages[t]
+        frame = align(mean, points)
+        maps = network.run(read_patches(image, frame.axis, points, landmarks, face_sizes, side), encoder)[-1]
+        features, state = multiply(maps.reshape(maps.size), projection), state_of(points, parameters, frame)
 
         # The regressions Δx = R(Φ) and Δp = Q(Φ), and each patch's own offset.
         outputs = joined(features, state)
-        for layer in range(len(stage.regressors)):
-            if layer == len(stage.regressors) - 1 and t >= len(cascade.stages) - STAGES_FROM_A_SHAPE:
+        for layer in range(len(regressors)):
+            if layer == len(regressors) - 1 and t >= len(stages) - STAGES_FROM_A_SHAPE:
                 hidden = joined(hidden, outputs)
-            outputs = multiply(outputs, stage.regressors[layer])
-        local = multiply(features, stage.local_head)
-        _add_offsets(outputs, local, stage.landmarks, output_layout(len(points), len(state), len(stage.landmarks)))
+            outputs = multiply(outputs, regressors[layer])
+        local = multiply(features, local_head)
+        _add_offsets(outputs, local, landmarks, output_layout(len(points), len(state), len(landmarks)))
 
         # Steps 1 to 3: update x, update p, and draw them together.
-        eta, xi = stage.parameter_rate, stage.point_rate
-        points, parameters = take_steps(state, outputs, len(points), frame, cascade.table, eta, xi)
+        points, parameters = take_steps(state, outputs, len(points), frame, table, eta, xi)
 
     layout = output_layout(len(points), 2 * len(points) + len(parameters), len(points))
     visibility, width, moved = np.empty(len(points)), len(local) // len(points), 1e-6
@@ -176,10 +176,10 @@ def _run(
     found = np.ones(CONFIDENCE_FEATURES)
     found[OWN_LOGIT], found[LOG_LAST_MOVE] = outputs[layout.good_fit], np.log(moved)
     if len(parameters):
-        found[LOG_REPROJECTION_ERROR] = math.log(reprojection_error(cascade.table, parameters, points))
-    if len(cascade.face_classifier):
-        found[FACE_LOGIT] = min(dot(hidden, cascade.face_classifier) + cascade.face_classifier[-1], _SURE_FACE_LOGIT)
-    return points, parameters, dot(found, cascade.confidence_head), visibility, found, hidden
+        found[LOG_REPROJECTION_ERROR] = math.log(reprojection_error(table, parameters, points))
+    if len(face_classifier):
+        found[FACE_LOGIT] = min(dot(hidden, face_classifier) + face_classifier[-1], _SURE_FACE_LOGIT)
+    return points, parameters, dot(found, confidence_head), visibility, found, hidden
 
 
 @helper

@@ -13,7 +13,7 @@ from facefit.alignment.locator import Locator, PackedLocators, initial_face
 from facefit.alignment.shape_model import ShapeModel
 from facefit.geometry.similarity import Points, Similarity, align
 from facefit.imaging.pyramid import Pyramid
-from facefit.runtime.kernel import Array, Doubles, Floats, kernel
+from facefit.runtime.kernel import Array, Doubles, Floats, kernel, pretyped
 from facefit.runtime.layers.dense import Dense, PackedDense, joined, multiply, stacked, unstacked
 
 _STAGES_FROM_A_SHAPE = 5
@@ -95,7 +95,8 @@ class LinearCascade:
         records = [(*astuple(each.scale), each.parameter_rate, each.point_rate) for each in self.stages]
         reductions, regressors = [each.reduction for each in self.stages], [each.regressors for each in self.stages]
         layers = stacked(reductions), stacked(regressors)
-        return _PackedCascade(self.shape.mean_points, self.shape.table, np.array(records, _STAGE_FIELDS), *layers)
+        stages = np.array(records, _STAGE_FIELDS)
+        return pretyped(_PackedCascade(self.shape.mean_points, self.shape.table, stages, *layers))
 
     def _finish(self, step: Step) -> Fit:
         confidence = probability(self.confidence_head(step.confidence_features)[0]) if self.confidence_head else 1.0
@@ -107,26 +108,27 @@ def _run(
     image: Pyramid, points: Points, parameters: Doubles, first: int, last: int, cascade: _PackedCascade
 ) -> tuple[Points, Doubles, Similarity, Floats]:
     """Algorithm 2, from the landmarks x and the 3D parameters p."""
-    integral, frame, face_size = np.zeros((2, 2, ORIENTATIONS), np.float32), align(cascade.mean, points), 1.0
+    mean, table, stages, reductions, regressors = cascade
+    integral, frame, face_size = np.zeros((2, 2, ORIENTATIONS), np.float32), align(mean, points), 1.0
     inputs = update = np.empty(0, np.float32)
     for t in range(first, last):
         # The features Φ(x, I), in an upright view of the face. A stage may read that of the stage before.
-        stage = cascade.stages[t]
+        stage = stages[t]
         if stage["face_size"]:
-            frame, face_size = align(cascade.mean, points), stage["face_size"]
+            frame, face_size = align(mean, points), stage["face_size"]
             integral = orientation_integral(image, frame, stage["span"], face_size)
         descriptors = describe(integral, frame, face_size, points, stage["cell"])
         state = state_of(points, parameters, frame)
-        inputs = joined(multiply(descriptors, unstacked(cascade.reductions, t)), state)
+        inputs = joined(multiply(descriptors, unstacked(reductions, t)), state)
 
         # The regressions Δx = R(Φ) and Δp = Q(Φ), of equations 3 and 7. They share their input, and so one product.
-        update = multiply(inputs, unstacked(cascade.regressors, t))
+        update = multiply(inputs, unstacked(regressors, t))
         # Step 1: x* = x + Δx.
         points = updated_points(state, update, len(points), frame)
         # Step 2: p* = p + Δp.
         parameters = updated_parameters(state, update, len(points), frame)
         # Step 3: draw x* and the projection g(p*) together.
-        couple(points, parameters, cascade.table, stage["parameter_rate"], stage["point_rate"])
+        couple(points, parameters, table, stage["parameter_rate"], stage["point_rate"])
     for index in range(len(update)):
         update[index] = abs(update[index])
     return points, parameters, frame, joined(inputs, update)

@@ -22,7 +22,7 @@ class ShapeIndexedPoints:
     """(sample points,) complex64."""
 
     def __post_init__(self) -> None:
-        typed = (self.landmarks.dtype, self.weights.dtype, self.offsets.dtype.kind) == (np.uint16, np.float32, "c")
+        typed = self.landmarks.dtype == np.uint16 and self.weights.dtype == np.float32 and np.iscomplexobj(self.offsets)
         shapes = [(len(self.offsets), parts + 1) for parts in range(_MOST_PARTS)]
         if not (typed and self.landmarks.shape == self.weights.shape and self.weights.shape in shapes):
             raise ValueError("the shape-indexed points' arrays do not match")

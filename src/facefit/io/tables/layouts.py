@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class TableSpec:
     is_one_file: bool = False
 
 
+@cache
 def _per_point(count: int, decimals: int, *prefixes: str) -> dict[str, int]:
     return {f"{prefix}_{index}": decimals for prefix in prefixes for index in range(count)}
 

@@ -114,7 +114,7 @@ def unstacked(stack: PackedDense, index: int) -> PackedDense:
 
 @kernel
 def multiply(inputs: Floats, layer: PackedDense) -> Floats:
-    weights, rows, count, floor = layer.weights, layer.floats, layer.inputs, layer.floor
+    weights, rows, count, floor = layer
     groups, blocks, pairs, _ = weights.shape
     outputs = blocks * _BLOCK
     if len(inputs) != groups * count:

@@ -95,9 +95,9 @@ def _keep_freed_maps() -> None:
 
 @thin_kernel
 def run(images: Floats, network: PackedNetwork) -> list[Floats]:
-    maps, floats, shorts = [images], network.floats, network.shorts
-    for index in range(len(network.layers)):
-        layer = network.layers[index]
+    maps, (layers, floats, shorts, outputs) = [images], network
+    for index in range(len(layers)):
+        layer = layers[index]
         source, own, floor = maps[layer["source"]], floats[: layer["floats"]], 0.0 if layer["relu"] else -np.inf
         size, stride, padding = layer["size"], layer["stride"], layer["padding"]
         if source.shape[3] != layer["inputs"] or min(source.shape[1:3]) + 2 * padding < size:
@@ -112,4 +112,4 @@ def run(images: Floats, network: PackedNetwork) -> list[Floats]:
             add_into(result, maps[layer["added"]])
         maps.append(result)
         floats, shorts = floats[layer["floats"] :], shorts[layer["shorts"] :]
-    return [maps[output] for output in network.outputs]
+    return [maps[output] for output in outputs]
