@@ -99,3 +99,9 @@ def test_a_mangled_table_gives_our_own_error_or_a_table(tmp_path, suffix):
         with contextlib.suppress(facefit.DatasetError):
             accepted += len(facefit.to_dataframe(path)) > 0
     assert accepted < 90
+
+
+def test_a_row_of_totals_is_not_taken_for_a_face(tmp_path):
+    table = written(tmp_path, "source,frame,face_id,confidence\na.jpg,0,0,0.9\nb.jpg,0,0,0.8\nTotal,0,0,1.7\n")
+    with pytest.raises(facefit.DatasetError, match="line 4, column confidence"):
+        facefit.to_dataframe(table)

@@ -15,6 +15,7 @@ from facefit.io.tables.blocks import Block
 from facefit.io.tables.formats import read_blocks
 from facefit.io.tables.layouts import LAYOUTS, TableSpec, facefit_layout
 from facefit.results import Faces, Frame
+from facefit.runtime.kernel import Array
 
 _EXPECTED = ("source", "frame", "face_id", "confidence", "time", "timestamp", "pitch", "yaw", "roll", "x_0")
 
@@ -72,7 +73,12 @@ def _columns_of(block: Block) -> dict[str, Any]:
     for name, kind in _types().items():
         values = columns.get(name, np.empty(0))
         is_sound = np.isin(values, (0, 1)) if kind == "boolean" else values == np.rint(values)
-        if not (is_sound := is_sound | (np.isnan(values) & (kind != "int64"))).all():
-            row = int(is_sound.argmin())
-            raise DatasetError(f"{block.place(row)}, column {name}: cannot be '{block.cells(name)[row]}'")
+        _refuse_any(~is_sound & (~np.isnan(values) | (kind == "int64")), block, name)
+    _refuse_any(columns.get("confidence", np.empty(0)) > 1, block, "confidence")  # As in a row of totals.
     return columns
+
+
+def _refuse_any(is_wrong: Array, block: Block, column: str) -> None:
+    if is_wrong.any():
+        row = int(is_wrong.argmax())
+        raise DatasetError(f"{block.place(row)}, column {column}: cannot be '{block.cells(column)[row]}'")

@@ -5,17 +5,28 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from huggingface_hub import hf_hub_download
 from torch import Tensor
 from torch.nn import functional
 
+from facefit.evaluation.metrics import inter_ocular_nme
 from facefit.geometry.schemes import Scheme
+from facefit.geometry.similarity import as_points
 from facefit.morphable.model import SCALE_X, SCALE_Y, parameter_units
 from facefit.runtime.progress import showing_progress
 from facefit.training.networks import losses
 from facefit.training.networks.loop import Samples, Schedule, optimise, reduced_precision
-from facefit.training.networks.teacher.samples import CONTEXT, LabelledSet, Sample, Sampler, read_labelled_sets
+from facefit.training.networks.teacher.samples import (
+    CONTEXT,
+    PHASES,
+    LabelledSet,
+    Sample,
+    Sampler,
+    read_labelled_sets,
+    validation_crops,
+)
 from facefit.training.networks.teacher.transformer import HUB_NAME, Prediction, Transformer, cell_centres
 
 SCHEDULE = Schedule(steps=11_000, batch=12, rate=2e-3)
@@ -74,7 +85,19 @@ def train(data: Path, wider: Path, checkpoint: Path, device: str = "cpu") -> Tra
     network = new_network(sets)
     network.load_pretrained(Path(hf_hub_download(HUB_NAME, "model.safetensors")))
     optimise(network, samples, lambda batch, _, done: _loss(network, sets, batch, done), network.relative_rate)
+    for source in sets:
+        print(f"{source.name}: validation NME {validation_nme(network, source):.2f}")
     return network
+
+
+@torch.no_grad()
+def validation_nme(network: Transformer, source: LabelledSet, side: int = PHASES[-1].side) -> float:
+    """The mean inter-ocular NME on a set's held-out faces."""
+    errors = []
+    for crop, truth in validation_crops(source, side):
+        points = network.predict(source.name, *network(torch.as_tensor(crop[None]))).points[0]
+        errors.append(inter_ocular_nme(as_points(points.numpy()), truth, source.shape.scheme))
+    return float(np.nanmean(errors))
 
 
 if __name__ == "__main__":
