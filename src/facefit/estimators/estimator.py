@@ -17,6 +17,8 @@ from facefit.imaging.picture import Picture
 from facefit.results import Face, Output
 from facefit.runtime.kernel import Doubles
 
+NOTHING_MEASURED = np.empty(0)
+
 
 class Estimator(Protocol):
     """Gives a fitted face further named outputs. It never changes: what it learns of a person goes into `memory`.
@@ -58,7 +60,7 @@ class Estimators:
 
     def measure(self, picture: Picture, fit: Fit) -> Doubles:
         if not len(self.smoothing):
-            return self.smoothing
+            return NOTHING_MEASURED
         parts = [np.reshape(each.measure(picture, fit), each.measurements) for each in self._all]
         return np.concatenate(parts, dtype=np.float64)
 

@@ -9,13 +9,11 @@ from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from facefit.alignment.aligner import Fit
 from facefit.detection.detector import Detector
 from facefit.detection.external import DetectorFunction, as_detector
 from facefit.errors import FacefitError
-from facefit.estimators.estimator import Estimators
+from facefit.estimators.estimator import NOTHING_MEASURED, Estimators
 from facefit.geometry.camera import Camera, FieldOfView, camera_from
 from facefit.imaging.picture import Picture
 from facefit.io.images import ImageLike, read_picture
@@ -34,7 +32,6 @@ if TYPE_CHECKING:
 _HINDSIGHT = 30  # Frames. Beyond them a later measurement has next to no weight.
 _RELEASED = 90  # Frames given out at once.
 _SURE_ENOUGH_TO_LEARN = 0.8
-_NOTHING_MEASURED = np.empty(0)
 
 
 class _Sample(NamedTuple):
@@ -172,7 +169,7 @@ class Tracker:
         face, parameters = self._pose_solver(fit, size, track.id, self._estimators.outputs, track.shape.prior)
         if self._adapt and parameters is not None and face.confidence > _SURE_ENOUGH_TO_LEARN:
             track.shape.learn(parameters)
-        measured = sample.measurements.means if sample.measurements else _NOTHING_MEASURED
+        measured = sample.measurements.means if sample.measurements else NOTHING_MEASURED
         return self._estimators.complete(face, measured, track.memories)
 
 

@@ -80,10 +80,15 @@ def optimise(
     While another device computes, the CPU's cores draw samples; unless those depend on the model, and are `in_process`.
     """
     schedule, device = samples.schedule, checked_device(samples.schedule.device)
-    groups = []
-    for name, each in model.to(device).named_parameters():
-        options = {"weight_decay": schedule.weight_decay * (each.ndim > 1), "relative_rate": relative_rate(name)}
-        groups += [{"params": [each], **options}] if each.requires_grad else []
+    groups = [
+        {
+            "params": [each],
+            "weight_decay": schedule.weight_decay * (each.ndim > 1),
+            "relative_rate": relative_rate(name),
+        }
+        for name, each in model.to(device).named_parameters()
+        if each.requires_grad
+    ]
     optimiser, done = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True), 0
     if schedule.checkpoint and schedule.checkpoint.exists():
         saved = torch.load(schedule.checkpoint, map_location=device, weights_only=True)
