@@ -4,11 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
-import tomllib
 
-import pytest
-from packaging.requirements import Requirement
-from support import ASTRONAUT, ROOT
+from support import ASTRONAUT
 
 SMALL_JOB = """
 import numpy as np
@@ -39,13 +36,3 @@ def test_a_damaged_or_unwritable_cache_is_compiled_again(tmp_path):
 
 def test_kernels_use_only_the_instructions_that_numba_does(tmp_path):
     assert float(python("-c", SMALL_JOB, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_ENABLE_AVX="0")) == 77
-
-
-@pytest.mark.parametrize(("machine", "allows_new"), [("x86_64", False), ("arm64", True)])
-def test_an_intel_mac_is_held_to_the_last_numba_with_wheels_for_it(machine, allows_new):
-    wanted = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
-    mac = {"sys_platform": "darwin", "platform_machine": machine}
-    ranges = [
-        each.specifier for each in wanted if each.name == "numba" and (not each.marker or each.marker.evaluate(mac))
-    ]
-    assert all("0.62.1" in each for each in ranges) and all("0.63" in each for each in ranges) == allows_new

@@ -150,8 +150,8 @@ class Faces(Sequence[Face]):
     @overload
     def __getitem__(self, index: int) -> Face: ...
     @overload
-    def __getitem__(self, index: slice) -> "Faces": ...
-    def __getitem__(self, index: int | slice) -> "Face | Faces":
+    def __getitem__(self, index: slice) -> Faces: ...
+    def __getitem__(self, index: int | slice) -> Face | Faces:
         return Faces(self._faces[index]) if isinstance(index, slice) else self._faces[index]
 
     def __repr__(self) -> str:

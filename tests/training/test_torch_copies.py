@@ -62,7 +62,7 @@ def test_both_definitions_of_a_good_fit_agree():
     rng = np.random.default_rng(0)
     truth = rng.uniform(0, 100, (20, 68, 2))
     points = truth + rng.normal(size=truth.shape) * np.linspace(1, 9, 20)[:, None, None]
-    expected = list(map(chance_of_good_fit, as_points(points), as_points(truth)))
+    expected = list(map(chance_of_good_fit, as_points(points), as_points(truth), strict=True))
     assert min(expected) < 0.1 and max(expected) > 0.9
     np.testing.assert_allclose(
         losses.chance_of_good_fit(torch.tensor(points), torch.tensor(truth)), expected, atol=1e-6

@@ -46,7 +46,7 @@ class PooledLayout(NamedTuple):
     good_fit: int
 
     @classmethod
-    def of(cls, shape: ShapeModel) -> "PooledLayout":
+    def of(cls, shape: ShapeModel) -> PooledLayout:
         size = len(shape.mean_parameters)
         return cls(slice(size), slice(size, size + shape.count), size + shape.count)
 

@@ -39,7 +39,7 @@ class PackedLocators(NamedTuple):
     regressors: PackedDense
 
     @classmethod
-    def of(cls, locators: Sequence[Locator]) -> "PackedLocators":
+    def of(cls, locators: Sequence[Locator]) -> PackedLocators:
         scales = np.array([astuple(each.scale) for each in locators], SCALE_FIELDS)
         return pretyped(cls(scales, stacked([each.regressor for each in locators])))
 

@@ -57,7 +57,7 @@ class ShapeModel:
     def table(self) -> Floats:
         return self.face_model.table if self.face_model else _NO_TABLE
 
-    def uncoupled(self) -> "ShapeModel":
+    def uncoupled(self) -> ShapeModel:
         return replace(self, mean_parameters=np.empty(0))
 
     def frame_of(self, points: Points) -> Similarity:

@@ -8,6 +8,7 @@ from typer import Option
 import facefit
 from facefit.cli import options
 from facefit.cli.terminal import print_table
+lazy from facefit.evaluation.summaries import summaries
 
 
 def evaluate(
@@ -27,8 +28,6 @@ def evaluate(
 ) -> None:
     """Compare models, and other tools' predictions, on labelled faces."""
     results = facefit.evaluate(**locals(), progress=True)
-    from facefit.evaluation.summaries import summaries
-
     overview, *details = summaries(results)
     print_table(overview.rows)
     for title, rows in details:

@@ -3,6 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
+lazy from rich.box import SIMPLE_HEAD
+lazy from rich.console import Console
+lazy from rich.table import Table
+lazy from rich.text import Text
+
 _MOST_KINDS = 6
 
 
@@ -19,11 +24,6 @@ def print_passed_over(counts: Counter[str]) -> None:
 
 def print_table(rows: Sequence[dict[str, str]]) -> None:
     """The first column is on the left, and the rest on the right."""
-    from rich.box import SIMPLE_HEAD
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for place, name in enumerate(rows[0]):
         table.add_column(name, justify="right" if place else "left", overflow="fold")

@@ -21,18 +21,18 @@ class Candidates(NamedTuple):
     logits: Doubles
 
     @classmethod
-    def of(cls, boxes: Sequence[Similarity]) -> "Candidates":
+    def of(cls, boxes: Sequence[Similarity]) -> Candidates:
         centres, axes = np.array(boxes, np.complex128).reshape(-1, 2).T.copy()
         return cls(centres, axes, np.zeros(len(boxes)))
 
     @property
     def boxes(self) -> list[Similarity]:
-        return list(map(Similarity, self.centres.tolist(), self.axes.tolist()))
+        return list(map(Similarity, self.centres.tolist(), self.axes.tolist(), strict=True))
 
-    def take(self, chosen: Array | slice) -> "Candidates":
+    def take(self, chosen: Array | slice) -> Candidates:
         return Candidates(self.centres[chosen], self.axes[chosen], self.logits[chosen])
 
-    def after_nms(self, min_logit: float, rule: Overlap) -> "Candidates":
+    def after_nms(self, min_logit: float, rule: Overlap) -> Candidates:
         """The likely ones, best first."""
         if not len(self.logits):
             return self

@@ -58,7 +58,7 @@ class CascadeDetector(Detector):
         first = refine(self.refiner, image, proposals).after_nms(_MIN_LOGIT, LENIENT_NMS)
         second = refine(self.refiner, image, first, mirrored=True)
         best = second._replace(logits=(first.logits + second.logits) / 2).after_nms(_MIN_LOGIT, STRICT_NMS)
-        return list(map(Detection, best.boxes, best.logits.tolist()))
+        return list(map(Detection, best.boxes, best.logits.tolist(), strict=True))
 
 
 def _default_min_face(picture: Picture) -> float:

@@ -40,7 +40,7 @@ def as_detector(detector: Detector | DetectorFunction) -> Detector:
 def parse_boxes(boxes: ArrayLike, columns: Collection[int] = (4,)) -> list[Similarity]:
     try:
         array = np.asarray(boxes, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.zeros(1)
     if array.size and (array.ndim != 2 or array.shape[1] not in columns):
         raise FacefitError("boxes must be rows of four numbers: [[x0, y0, x1, y1], ...]")

@@ -46,7 +46,7 @@ class Interval(NamedTuple):
     low: float = math.nan
     high: float = math.nan
 
-    def within(self, least: float, most: float) -> "Interval":
+    def within(self, least: float, most: float) -> Interval:
         return Interval(*np.clip(self, least, most).tolist())
 
 

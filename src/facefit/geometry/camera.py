@@ -25,14 +25,14 @@ class Camera:
             raise FacefitError(f"a camera needs finite numbers and positive focal lengths, not {self}")
 
     @classmethod
-    def from_fov(cls, degrees: float, width: int, height: int) -> "Camera":
+    def from_fov(cls, degrees: float, width: int, height: int) -> Camera:
         """Square pixels and a centred lens, from the horizontal field of view."""
         focal = width / 2 / math.tan(math.radians(FieldOfView(degrees).degrees) / 2)
         return cls(focal, focal, (width - 1) / 2, (height - 1) / 2)
 
     @classmethod
     @lru_cache(maxsize=1)
-    def assumed(cls, width: int, height: int) -> "Camera":
+    def assumed(cls, width: int, height: int) -> Camera:
         """OpenFace's guess for an unknown camera."""
         focal = (500 * width / 640 + 500 * height / 480) / 2
         return cls(focal, focal, width / 2, height / 2)

@@ -25,7 +25,7 @@ class PointDistribution:
             raise ValueError("a point distribution's modes do not match")
 
     @classmethod
-    def of(cls, mean: Points, shapes: Points, most_modes: int) -> "PointDistribution":
+    def of(cls, mean: Points, shapes: Points, most_modes: int) -> PointDistribution:
         """From (N, points) shapes anywhere in their images, by principal components."""
         similarity = np.linalg.qr(_flat(np.array([mean * 0 + 1, mean * 0 + 1j, mean, mean * 1j])).T)[0].T
         gaps = _flat(np.array([align(mean, shape).to_face(shape) for shape in shapes]) - mean)

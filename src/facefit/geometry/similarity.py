@@ -42,13 +42,13 @@ class Similarity(NamedTuple):
     """The face's x axis in the image: its length is the face's size, its angle the clockwise roll."""
 
     @classmethod
-    def of_box(cls, box: Sequence[float] | Doubles) -> "Similarity":
+    def of_box(cls, box: Sequence[float] | Doubles) -> Similarity:
         """The upright transform onto a box x0, y0, x1, y1."""
         x0, y0, x1, y1 = box
         return cls(complex(x0 + x1, y0 + y1) / 2, complex(x1 - x0 + y1 - y0) / 2)
 
     @classmethod
-    def around(cls, points: Points, roll: float) -> "Similarity":
+    def around(cls, points: Points, roll: float) -> Similarity:
         """The transform onto the tightest box around some points that is rotated by `roll` radians."""
         rotation = complex(np.cos(roll), np.sin(roll))
         upright = cls.of_box(bounds(points / rotation))
@@ -64,10 +64,10 @@ class Similarity(NamedTuple):
     def to_face(self, points: Points) -> Points:
         return (points - self.centre) / self.axis
 
-    def inverse(self) -> "Similarity":
+    def inverse(self) -> Similarity:
         return Similarity(-self.centre / self.axis, 1 / self.axis)
 
-    def moved(self, shift: complex, stretch: complex) -> "Similarity":
+    def moved(self, shift: complex, stretch: complex) -> Similarity:
         """Shifted in face coordinates, then scaled and rotated by the factor `stretch`."""
         return Similarity(complex(self.centre + self.axis * shift), complex(self.axis * stretch))
 

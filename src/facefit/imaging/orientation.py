@@ -17,7 +17,7 @@ class Orientation(NamedTuple):
     flips_y: bool = False
 
     @classmethod
-    def of_display_matrix(cls, matrix: Array) -> "Orientation":
+    def of_display_matrix(cls, matrix: Array) -> Orientation:
         """The nearest to a video's 3x3 matrix, which multiplies rows (x, y, 1) from the right."""
         (x_to_x, x_to_y), (y_to_x, y_to_y) = matrix[:2, :2].tolist()
         if abs(x_to_y) + abs(y_to_x) > abs(x_to_x) + abs(y_to_y):

@@ -17,7 +17,7 @@ class Picture(NamedTuple):
     """Gives (H, W, 3) RGB."""
 
     @classmethod
-    def of_gray(cls, pyramid: Pyramid) -> "Picture":
+    def of_gray(cls, pyramid: Pyramid) -> Picture:
         return cls(pyramid, lambda: np.stack([pyramid.luma] * 3, 2))
 
     @property

@@ -23,7 +23,7 @@ class Pyramid(NamedTuple):
     width: int
 
     @classmethod
-    def of(cls, luma: Bytes) -> "Pyramid":
+    def of(cls, luma: Bytes) -> Pyramid:
         """Build the pyramid of an (H, W) image."""
         pyramid = cls.blank(*luma.shape)
         pyramid.luma[...] = luma
@@ -31,7 +31,7 @@ class Pyramid(NamedTuple):
         return pyramid
 
     @classmethod
-    def blank(cls, height: int, width: int) -> "Pyramid":
+    def blank(cls, height: int, width: int) -> Pyramid:
         """Room for one. Write its full-size image, and then call `fill_levels`."""
         return cls(np.empty(height * width * 4 // 3 + width + 2 * OCTETS, np.uint8), height, width)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from PIL import ExifTags, Image, UnidentifiedImageError
+lazy import pillow_heif  # Not registered with Pillow, which would change it for the whole program.
 
 from facefit.errors import ImageError, cause_of, is_passing
 from facefit.io.suffixes import VIDEO_SUFFIXES
@@ -94,8 +95,6 @@ def _opened(file: BinaryIO) -> Image.Image:
     try:
         return Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
-        import pillow_heif  # Not registered with Pillow, which would change it for the whole program.
-
         file.seek(0)
         if not pillow_heif.is_supported(file):
             raise

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+lazy from filelock import FileLock, Timeout
+
 from facefit.errors import FacefitError
 
 PathLike = str | os.PathLike[str]
@@ -34,7 +36,6 @@ def extended(path: Path, before: str = "", after: str = "") -> Path:
 @contextmanager
 def owning(path: Path, is_folder: bool = False) -> Iterator[None]:
     """Refuse if another run is writing this file or folder. The system frees the lock of a run that is killed."""
-    from filelock import FileLock, Timeout
 
     def check_linked(descriptor: int) -> None:
         if not os.fstat(descriptor).st_nlink:  # Its last owner removed it just now, so it locks no one else out.

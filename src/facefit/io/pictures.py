@@ -8,6 +8,7 @@ from PIL import ExifTags, Image
 from facefit.errors import FacefitError
 from facefit.io.image_files import peek_image
 from facefit.io.outputs import SIGNATURE, check_replaceable, replacing
+lazy from facefit.io.video import open_video
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
 
@@ -33,7 +34,7 @@ def origin_of(path: Path) -> str | None:
             if _SIGNS[suffix] not in file.read(_HEAD):
                 return None
         signature, origin = _video_marks(path) if suffix == ".mp4" else _picture_marks(path)
-    except (OSError, FacefitError):
+    except OSError, FacefitError:
         return None
     return str(origin or "") if signature == SIGNATURE else None
 
@@ -55,7 +56,5 @@ def _picture_marks(path: Path) -> tuple[object, object]:
 
 
 def _video_marks(path: Path) -> tuple[object, object]:
-    from facefit.io.video import open_video  # Photos need not wait for FFmpeg to load.
-
     with open_video(path) as container:
         return container.metadata.get("comment"), container.metadata.get("description")

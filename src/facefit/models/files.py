@@ -13,7 +13,7 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +26,6 @@ MAX_BYTES = 1 << 30
 BUNDLED = Path(__file__).parent / "weights"
 
 _DESCRIPTION = "facefit.json"
-Model = TypeVar("Model")
 
 
 def write_model(path: Path, kind: str, model: Any, card: Mapping[str, Any]) -> None:
@@ -41,7 +40,9 @@ def write_model(path: Path, kind: str, model: Any, card: Mapping[str, Any]) -> N
                 np.save(member, array, allow_pickle=False)
 
 
-def read_model(path: str | os.PathLike[str], kinds: Mapping[str, type[Model] | str]) -> tuple[Model, dict[str, Any]]:
+def read_model[Model](
+    path: str | os.PathLike[str], kinds: Mapping[str, type[Model] | str]
+) -> tuple[Model, dict[str, Any]]:
     """A model of one of the given kinds, each a class or its `module:name`, and its card."""
     try:
         with zipfile.ZipFile(path) as archive:

@@ -45,7 +45,7 @@ class ShapePrior(NamedTuple):
 
     @classmethod
     @cache
-    def anyone(cls, components: int) -> "ShapePrior":
+    def anyone(cls, components: int) -> ShapePrior:
         return cls(np.zeros(components), np.ones(components))
 
 

@@ -72,7 +72,7 @@ class MorphableModel:
         offsets = parameters[RIGID:].astype(np.float32) @ self._flat_basis
         return np.asarray(self.mean + offsets.reshape(-1, 3))
 
-    def landmarks_only(self) -> "MorphableModel":
+    def landmarks_only(self) -> MorphableModel:
         """Without the vertices that no landmark ever lies on."""
         count = self.outline.max() + 1
         return replace(self, mean=self.mean[:count], basis=self.basis[:, :count])

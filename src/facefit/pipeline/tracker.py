@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, zip_longest
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from facefit.alignment.aligner import Fit
 from facefit.detection.detector import Detector
@@ -25,9 +25,7 @@ from facefit.runtime.cores import check_workers, read_ahead, worker_count
 from facefit.tracking.association import Track
 from facefit.tracking.smoothing import FilterState, smooth_backwards
 from facefit.tracking.starts import STRATEGIES, check_strategy
-
-if TYPE_CHECKING:
-    from facefit.io.video import VideoFrame
+lazy from facefit.io.video import VideoFrame, read_video
 
 _HINDSIGHT = 30  # Frames. Beyond them a later measurement has next to no weight.
 _RELEASED = 90  # Frames given out at once.
@@ -124,8 +122,6 @@ class Tracker:
         self, path: str | os.PathLike[str], start: float | None = None, end: float | None = None, pictures: bool = False
     ) -> Iterator[Frame]:
         """Every frame of a video file, from a fresh start. The parameters are those of `facefit.track`."""
-        from facefit.io.video import read_video  # Photos need not wait for FFmpeg to load.
-
         check_excerpt(start, end)
         frames = self.track_frames(read_video(path, worker_count(self._threads), start, end))
         if not pictures:
@@ -134,7 +130,7 @@ class Tracker:
         pairs = zip(frames, read_video(path, 1, start, end), strict=False)
         return (replace(frame, _colours=original.colours) for frame, original in pairs)
 
-    def track_frames(self, video: Iterable["VideoFrame"]) -> Iterator[Frame]:
+    def track_frames(self, video: Iterable[VideoFrame]) -> Iterator[Frame]:
         self.reset()
         pending: list[_Pending] = []
         decoded = ((Frame(each.index, each.time, Faces(), each.follows_clock_jump), each.picture()) for each in video)

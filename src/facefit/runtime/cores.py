@@ -6,12 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import islice
 from numbers import Integral
-from typing import TypeVar
+
+lazy from loky import cpu_count  # It knows containers' quotas.
 
 from facefit.errors import FacefitError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _ITEMS_PER_THREAD = 8  # Fewer faces do not repay starting one.
 
@@ -29,12 +27,12 @@ def worker_count(asked: int | None, wanted: float = math.inf) -> int:
 
 @cache
 def _cores() -> int:
-    from loky import cpu_count  # It knows containers' quotas, and is slow to import.
-
     return int(cpu_count())
 
 
-def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], threads: int | None) -> list[Result]:
+def map_in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int | None
+) -> list[Result]:
     wanted = len(items) // _ITEMS_PER_THREAD
     if wanted < 2 or threads == 1:
         return list(map(function, items))
@@ -42,7 +40,7 @@ def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], th
         return list(pool.map(function, items))
 
 
-def read_ahead(items: Iterable[Item], batch: int = 4) -> Iterator[Item]:
+def read_ahead[Item](items: Iterable[Item], batch: int = 4) -> Iterator[Item]:
     """The same items and errors, made on another thread up to two batches before they are needed."""
     source = iter(items)
 

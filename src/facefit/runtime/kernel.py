@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -17,8 +17,6 @@ Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
-Named = TypeVar("Named", bound=tuple[Any, ...])
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Everything in "fast math" but the promise that no value is NaN or infinite.
 _REORDERING = {"reassoc", "contract", "arcp", "nsz", "afn"}
@@ -52,7 +50,7 @@ class _ForgivingCache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
     function.__qualname__ += f"_{_SOURCE_DIGEST:08x}"  # The name of its cache.
     compiled = numba.njit(**_OPTIONS, **options)(function)
@@ -61,22 +59,22 @@ def kernel(function: Function, **options: Any) -> Function:
     return cast(Function, compiled)
 
 
-def thin_kernel(function: Function) -> Function:
+def thin_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel around large ones, which other kernels take in as source: each level of calls compiles all again."""
     return kernel(function, inline="always")
 
 
-def portable(function: Function) -> Function:
+def portable[Function: Callable[..., Any]](function: Function) -> Function:
     """Leave a function as it is for Python, and let kernels call it too."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a small function that only kernels call, as a part of its callers."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def routine(function: Function) -> Function:
+def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a larger function that only kernels call. Its code is cached as a part of theirs."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
@@ -94,7 +92,7 @@ def _type_of_pretyped(value: _Pretyped, _context: Any) -> Any:
     return value._numba_type_
 
 
-def pretyped(named: Named) -> Named:
+def pretyped[Named: tuple[Any, ...]](named: Named) -> Named:
     """A model's large named tuple of arrays, only for passing to kernels: Numba would work its type out at every call.
 
     A kernel unpacks it once, since reading a field touches the reference count of every array in it.

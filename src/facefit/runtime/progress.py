@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-Step = TypeVar("Step")
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 _SHOWN = ContextVar("shown", default=False)
 
@@ -27,15 +28,12 @@ def progress_bar(description: str, total: float, transient: bool = True) -> Iter
     if not _SHOWN.get() or (transient and not sys.stderr.isatty() and "ipykernel" not in sys.modules):
         yield lambda amount: None
         return
-    from rich.console import Console
-    from rich.progress import Progress
-
     options: Any = {"refresh_per_second": 2, "speed_estimate_period": 3600, "redirect_stdout": False}
     with Progress(console=Console(stderr=True), transient=transient, **options) as bar:
         yield partial(bar.advance, bar.add_task(f"{description:<26}", total=total))
 
 
-def progress(steps: Sequence[Step], description: str, transient: bool = False) -> Iterator[Step]:
+def progress[Step](steps: Sequence[Step], description: str, transient: bool = False) -> Iterator[Step]:
     with progress_bar(description, len(steps), transient) as advance:
         for step in steps:
             yield step

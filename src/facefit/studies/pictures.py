@@ -14,6 +14,7 @@ from facefit.results import Frame, Output
 from facefit.runtime.kernel import Bytes
 from facefit.visualization.drawing import draw_on
 from facefit.visualization.plots import TimePlot
+lazy from facefit.io.video_writer import write_video
 
 Watcher = Callable[[Frame], None]
 
@@ -28,8 +29,6 @@ def drawing(media: Media, path: Path, origin: str) -> Iterator[Watcher]:
     if not media.is_video:
         yield lambda frame: save_picture(Image.fromarray(drawn(frame)), path, origin)
         return
-    from facefit.io.video_writer import write_video
-
     with ExitStack() as stack:
         add = None
 

@@ -10,12 +10,12 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
+lazy from multiprocessing import Pipe
+
+lazy from loky import ProcessPoolExecutor
 
 from facefit.errors import FacefitError, cause_of, require
-
-Work = TypeVar("Work")
-Result = TypeVar("Result")
 
 _QUEUED = 256  # Pieces of work handed out at once, which keeps memory flat however many there are.
 _MOST_ON_WINDOWS = 60  # It cannot wait on more processes at once.
@@ -25,7 +25,7 @@ class WorkerDiedError(Exception):
     """A process crashed or was killed, and what it had in hand is not done."""
 
 
-def each_done(
+def each_done[Work, Result](
     function: Callable[[Work], Result], pieces: Iterable[Work], processes: int, cluster: str | None
 ) -> Iterator[tuple[Work, Result]]:
     """Each piece of work with its result, as they finish. With no `processes` and no `cluster`, they are done here."""
@@ -46,10 +46,6 @@ def each_done(
 @contextmanager
 def _local_pool(processes: int) -> Iterator[Any]:
     """loky's workers do not import the caller's script, which so needs no `__main__` guard."""
-    from multiprocessing import Pipe
-
-    from loky import ProcessPoolExecutor
-
     processes = min(processes, _MOST_ON_WINDOWS) if sys.platform == "win32" else processes
     lifeline, holder = Pipe(duplex=False)
     # The pipe closes first, so that a job that is stopped does not wait for a long video.

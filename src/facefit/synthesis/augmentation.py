@@ -65,7 +65,7 @@ def occlude(view: Floats, rng: Generator, centre: complex, face_size: float, tex
     middle = complex(rng.uniform(0, source.width), rng.uniform(0, source.height))
     texture = warp(source, middle, step, 1j * step, rows, columns)
     if rng.random() < 0.4:
-        texture = rng.uniform(0.02, 0.4) * (texture - texture.mean()) + rng.uniform(0, 255)
+        texture[...] = rng.uniform(0.02, 0.4) * (texture - texture.mean()) + rng.uniform(0, 255)
     radius = face_size * rng.uniform(0.1, 0.42)
     mask = np.zeros(view.shape, np.bool_)
     axis = radius * random_stretch(rng, 0, 180)

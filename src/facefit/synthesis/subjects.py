@@ -62,7 +62,7 @@ class Subject:
     turned: Turned | None = None
 
     @classmethod
-    def load(cls, face: LabelledFace, points: Points, scheme: Scheme) -> "Subject":
+    def load(cls, face: LabelledFace, points: Points, scheme: Scheme) -> Subject:
         """Read a face, keeping no more of its photo than training can use. `points` has no NaN."""
         image, tight = read_pyramid(face.image), Similarity.around(points, 0)
         labelled = ~np.isnan(face.points)
@@ -77,7 +77,7 @@ class Subject:
             box = Similarity((box.centre - window.frame.centre) / step + half * (1 + 1j), box.axis / step)
         return cls(crop, window.points(points) + half * (1 + 1j), scheme, labelled, box)
 
-    def posed(self, rng: Generator, poses: PoseRange) -> "Subject":
+    def posed(self, rng: Generator, poses: PoseRange) -> Subject:
         """The same face in a random pose, or unchanged unless the 3D model fits all its points."""
         if self.parameters is None or not self.scheme.is_ibug:
             return self

@@ -20,6 +20,7 @@ from facefit.training.head_mesh import build_head
 from facefit.training.identity import train_embedding
 from facefit.training.runs import Training
 from facefit.training.scenes import Photo, landmark_photos
+lazy from facefit.training.networks.detector import train_detector
 
 _RESEARCH = "Non-commercial research only, like its training data. See TERMS.md beside the bundled models."
 _ICT_TERMS = "MIT, copyright 2020 USC Institute for Creative Technologies. See TERMS.md."
@@ -50,8 +51,6 @@ def _head(data: Path, work: Path, into: Path) -> None:
 
 
 def _detector(data: Path, work: Path, into: Path) -> None:
-    from facefit.training.networks.detector import train_detector
-
     scenes = read_scenes(data / "scenes/train.csv") + read_empty_scenes(data / "scenes/no-face")
     photos = [Photo.of_scene(scene) for scene in scenes if not is_validation(scene.image)]
     for dataset in (read_dataset(data / name, training=True) for name in ("300w", "wflw")):

@@ -29,7 +29,7 @@ def best_coupling_rates(
 
     def rotation_error(rate: float) -> float:
         rotations = (rotation_of(parameters) for _, parameters in after(updates, rate, 0.0))
-        return sum(map(geodesic_error, rotations, true_rotations))
+        return sum(map(geodesic_error, rotations, true_rotations, strict=True))
 
     def point_error(rate: float) -> float:
         return float(np.nanmean(np.abs([points for points, _ in after(updates, 0.0, rate)] - true_points)))

@@ -41,7 +41,7 @@ class TrainingFaces:
         return self.backgrounds or [subject.image for subject in self.training]
 
     @classmethod
-    def load(cls, dataset: Dataset, backgrounds: Sequence[Pyramid] = ()) -> "TrainingFaces":
+    def load(cls, dataset: Dataset, backgrounds: Sequence[Pyramid] = ()) -> TrainingFaces:
         scheme, face_model = dataset.scheme, face_model_for(dataset)
         shapes = completed(np.array([face.points for face in dataset.faces]), dataset.path)
         problems, subjects = Problems(), []

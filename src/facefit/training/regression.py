@@ -31,7 +31,7 @@ class LeastSquares:
                 origin = np.append(inputs.mean(0), np.zeros(targets.shape[1], np.float32))
                 products = np.zeros((len(origin), len(origin)))
             roots = np.sqrt(weights, dtype=np.float32)
-            rows -= origin
+            rows -= origin.astype(np.float32)
             rows *= roots[:, None]
             products += rows.T @ rows
             total, known, sums = total + weights.sum(), known + weights @ ~np.isnan(targets), sums + roots @ rows

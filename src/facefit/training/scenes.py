@@ -28,7 +28,7 @@ class Photo:
     """If so, its one face's box and roll are exact, but other faces may be unlabelled."""
 
     @classmethod
-    def of_scene(cls, scene: Scene) -> "Photo":
+    def of_scene(cls, scene: Scene) -> Photo:
         x0, y0, x1, y1 = scene.boxes.T
         y0 = y0 + 0.22 * (y1 - y0)  # These boxes take in the forehead; landmarks end at the brows.
         centres, sizes = (x0 + x1 + 1j * (y0 + y1)) / 2, (x1 - x0 + y1 - y0) / 2

@@ -19,6 +19,7 @@ from facefit.io.images import read_picture
 from facefit.io.media import digest_of
 from facefit.models.loading import load_aligner, model_path
 from facefit.training.confidence import chance_of_good_fit
+lazy from facefit.training.networks.module_teacher import ModuleFitter
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +52,6 @@ def is_model(teacher: Any) -> bool:
 
 def load_teacher(teacher: Any, device: str) -> Teacher:
     if not is_model(teacher):
-        from facefit.training.networks.module_teacher import ModuleFitter
-
         fitter = ModuleFitter(teacher, device)
         return Teacher(fitter, load_aligner("default"), fitter.digest)
     model = load_aligner(teacher)

@@ -91,7 +91,7 @@ def _frame(face: Face, template: Template, side: int) -> Similarity:
         return Similarity.around(points, 0).moved(_PORTRAIT_SHIFT, _PORTRAIT_SCALE)
     five, reference = _five_points(face.scheme.as_ibug(points)), _arcface_template(side)
     # The least-squares similarity onto the template, as recognition pipelines compute it.
-    inverse = np.vdot(five - five.mean(), reference) / np.vdot(five - five.mean(), five - five.mean())
+    inverse = complex(np.vdot(five - five.mean(), reference) / np.vdot(five - five.mean(), five - five.mean()))
     if template == "arcface":
         return Similarity(five.mean() - reference.mean() / inverse, 1 / inverse)
     return Similarity.around(points, float(-np.angle(inverse))).moved(_PORTRAIT_SHIFT, _PORTRAIT_SCALE)

@@ -19,7 +19,7 @@ class OrientationMap(NamedTuple):
     face_size: float
 
     @classmethod
-    def of(cls, image: Pyramid, frame: Similarity, scale: DescriptorScale) -> "OrientationMap":
+    def of(cls, image: Pyramid, frame: Similarity, scale: DescriptorScale) -> OrientationMap:
         sums = orientation_integral(image, frame, scale.span, scale.face_size)
         cell = min(max(round(scale.cell * scale.face_size), 1), len(sums) - 2)
         return cls(_normalised_cells(sums, cell), scale.face_size)

@@ -28,11 +28,11 @@ class ShapeIndexedPoints:
             raise ValueError("the shape-indexed points' arrays do not match")
 
     @classmethod
-    def of(cls, landmarks: Array, weights: Array, offsets: Array) -> "ShapeIndexedPoints":
+    def of(cls, landmarks: Array, weights: Array, offsets: Array) -> ShapeIndexedPoints:
         return cls(landmarks.astype(np.uint16), weights.astype(np.float32), offsets.astype(np.complex64))
 
     @classmethod
-    def around(cls, offsets: Points) -> "ShapeIndexedPoints":
+    def around(cls, offsets: Points) -> ShapeIndexedPoints:
         """From (landmarks, sample points) offsets, each from its own landmark alone."""
         landmarks = np.arange(len(offsets)).repeat(offsets.shape[1])[:, None]
         return cls.of(landmarks, np.ones(landmarks.shape), offsets.ravel())

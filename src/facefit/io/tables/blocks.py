@@ -32,7 +32,7 @@ class Block:
     def __contains__(self, column: str) -> bool:
         return column in self._names
 
-    def __iter__(self) -> Iterator["Row"]:
+    def __iter__(self) -> Iterator[Row]:
         return (Row(self, index) for index in range(len(self.lines)))
 
     def place(self, index: int) -> str:

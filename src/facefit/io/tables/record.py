@@ -34,7 +34,7 @@ class Report:
     """Of its part of the table, in bytes."""
 
     @classmethod
-    def of(cls, values: dict[str, Any]) -> "Report":
+    def of(cls, values: dict[str, Any]) -> Report:
         """From a record of any version."""
         return cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
 
@@ -61,13 +61,13 @@ class Record:
         return extended(table, after=".run.json")
 
     @classmethod
-    def read(cls, table: Path) -> "Record | None":
+    def read(cls, table: Path) -> Record | None:
         """None if the table has none, or what is in its place is something else."""
         try:
             values = json.loads(cls.path_for(table).read_bytes())
             files = {key: Report.of(report) for key, report in values["files"].items()}
             return cls(values["version"], dict(values["settings"]), values["model"], values["table_sha256"], files)
-        except (FileNotFoundError, IsADirectoryError, ValueError, TypeError, KeyError, AttributeError):
+        except FileNotFoundError, IsADirectoryError, ValueError, TypeError, KeyError, AttributeError:
             return None
 
     def text(self) -> str:

@@ -62,7 +62,7 @@ class Dense:
             raise ValueError("a dense layer's arrays do not match")
 
     @classmethod
-    def quantised(cls, weights: Array, biases: Array, relu: bool = False, typical: Array | None = None) -> "Dense":
+    def quantised(cls, weights: Array, biases: Array, relu: bool = False, typical: Array | None = None) -> Dense:
         """From ([groups,] inputs, outputs) weights and ([groups,] outputs) biases.
 
         The rounding error is made zero at the `typical` input, which matters for inputs far from zero.

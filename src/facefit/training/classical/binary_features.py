@@ -28,7 +28,8 @@ def _learn(trainer: CascadeTrainer, reach: float) -> Stage:
     rng, count = trainer.stream.rng, trainer.model.shape.count
     # A sunflower's spiral covers a disc evenly; this one is denser in the middle.
     spiral = reach * np.linspace(0.1, 1, _PIXELS) * np.exp(2.4j * np.arange(_PIXELS))
-    sample_points = ShapeIndexedPoints.around(spiral * np.exp(2j * np.pi * rng.random((count, 1))))
+    turns = np.exp(2j * np.pi * rng.random((count, 1)))
+    sample_points = ShapeIndexedPoints.around(np.asarray(spiral * turns, np.complex128))
     sample = Sample.drawn(trainer, Pixels(sample_points, blur=reach / 3.5))
 
     def pairs(landmark: int, drawn: int) -> Array:

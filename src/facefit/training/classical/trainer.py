@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from facefit.training.examples import Example
 from facefit.training.faces import TrainingFaces
 from facefit.training.runs import Training
 from facefit.training.stream import Sampling, TrainingStream
-
-Level = TypeVar("Level")
 
 PLAIN_SAMPLING = Sampling(
     1.5, starts=1, synthesized_share=0.15, poses=PoseRange(45, 25), augmentation=Augmentation(0, 0.2)
@@ -34,8 +31,8 @@ class CascadeTrainer:
         self._shared = TrainingStream(faces, Sampling(examples_per_face=12), run)  # So that every family starts alike.
         self.model = kind(faces.shape.uncoupled(), self._shared.learn_locators(self._shared.count))
 
-    def train(
-        self, levels: Sequence[Level], learn: Callable[["CascadeTrainer", Level], Stage], for_confidence: int
+    def train[Level](
+        self, levels: Sequence[Level], learn: Callable[[CascadeTrainer, Level], Stage], for_confidence: int
     ) -> Cascade:
         """Learn a stage for each level, then a confidence head from up to `for_confidence` fits."""
         for number, level in enumerate(levels, 1):

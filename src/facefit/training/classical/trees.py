@@ -38,7 +38,7 @@ class Sample:
         self.residuals = centred @ self.basis
 
     @classmethod
-    def drawn(cls, trainer: CascadeTrainer, pixels: Pixels) -> "Sample":
+    def drawn(cls, trainer: CascadeTrainer, pixels: Pixels) -> Sample:
         grays, moves, weights = [], [], []
         for example, frame, points in trainer.attempts(_MOST_EXAMPLES):
             move = frame.to_face(example.points) - points

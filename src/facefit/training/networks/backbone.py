@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
+lazy from huggingface_hub import hf_hub_download
 
 from facefit.runtime.layers.design import Layer, conv, depthwise
 from facefit.runtime.simd.lanes import padded
@@ -35,8 +36,6 @@ STRIDE_4, STRIDE_8, STRIDE_16 = 9, 18, 39
 
 
 def download_weights() -> Path:
-    from huggingface_hub import hf_hub_download
-
     return Path(hf_hub_download(HUB_NAME, "model.safetensors"))
 
 

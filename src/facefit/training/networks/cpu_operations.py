@@ -17,7 +17,7 @@ def depthwise(maps: Tensor, weights: Tensor, stride: int) -> Tensor:
     """A 3x3 filter for each channel, with zero padding."""
     if not maps.is_cpu:
         return functional.conv2d(maps, weights, None, stride, 1, groups=len(weights))
-    result: Tensor = _Depthwise.apply(maps, weights.to(maps.dtype), stride)  # type: ignore[no-untyped-call]
+    result: Tensor = _Depthwise.apply(maps, weights.to(maps.dtype), stride)
     return result
 
 
@@ -26,7 +26,7 @@ def normalise(maps: Tensor, norm: nn.BatchNorm2d, relu: bool) -> Tensor:
     if not (norm.training and maps.is_cpu):
         scaled: Tensor = norm(maps)
         return functional.relu(scaled) if relu else scaled
-    result: Tensor = _Normalise.apply(maps, norm.weight, norm.bias, norm, relu)  # type: ignore[no-untyped-call]
+    result: Tensor = _Normalise.apply(maps, norm.weight, norm.bias, norm, relu)
     return result
 
 

@@ -25,7 +25,7 @@ class Fitting:
 
     example: Example
     face: FaceState
-    original: "Fitting | None" = None
+    original: Fitting | None = None
     """What this one repeats, if anything."""
 
     @property

@@ -44,7 +44,7 @@ class HeatmapRecipe:
     augmentation: Augmentation = Augmentation(occluded=0.3, degraded=0.7)
     rate: float = 2e-3
 
-    def finishing(self) -> "HeatmapRecipe":
+    def finishing(self) -> HeatmapRecipe:
         """A gentler second phase. Having learned hard faces, the network still underfits ordinary ones."""
         return HeatmapRecipe(
             steps=round(0.4 * self.steps),

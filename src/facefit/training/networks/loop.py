@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -18,8 +17,6 @@ from facefit.io.outputs import replacing
 from facefit.runtime.cores import worker_count
 from facefit.runtime.progress import progress
 from facefit.runtime.simd.lanes import CPU_FEATURES
-
-Sample = TypeVar("Sample")
 
 _SAVE_EVERY = 100
 _WARM_UP, _DECAY = 0.02, 0.7  # The first and the last shares of the steps, over which the rate rises and falls.
@@ -39,7 +36,7 @@ class Schedule:
 
 
 @dataclass(eq=False)
-class Samples(data.Dataset[Sample]):
+class Samples[Sample](data.Dataset[Sample]):
     """Every sample of a training, each from a generator of its own, so that any worker can make it."""
 
     draw: Callable[[Generator, int, float], Sample]
@@ -68,7 +65,7 @@ def reduced_precision() -> torch.autocast:
     return torch.autocast("cpu", enabled="avx512bf16" in CPU_FEATURES)
 
 
-def optimise(
+def optimise[Sample](
     model: nn.Module,
     samples: Samples[Sample],
     loss_of: Callable[[list[Sample], Generator, float], Tensor],

@@ -34,7 +34,7 @@ class TorchNetwork(nn.Module):
             self.convolutions.append(nn.Conv2d(*shape, groups=groups, bias=is_head))
             self.norms.append(nn.Identity() if is_head else nn.BatchNorm2d(layer.channels))
             widths.append(layer.channels)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """(N, H, W, C) in and out, as at run time."""

@@ -65,7 +65,7 @@ class LabelledSet:
     @classmethod
     def of(
         cls, name: str, dataset: Dataset, photos: Sequence[Path], occlusion: dict[Path, Array] | None = None
-    ) -> "LabelledSet":
+    ) -> LabelledSet:
         """`photos` names the photo that each face was cut from, by which faces are held out."""
         training = [face for face, photo in zip(dataset.faces, photos, strict=True) if not is_validation(photo)]
         validation = [face for face, photo in zip(dataset.faces, photos, strict=True) if is_validation(photo)]
