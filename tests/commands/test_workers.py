@@ -118,6 +118,6 @@ def test_workers_follow_a_containers_quota_and_windows_limit(monkeypatch):
     monkeypatch.setattr(loky.backend.context, "_cpu_count_cgroup", lambda _: 1)
     assert cores._cores.__wrapped__() == 1
     sizes = []
-    monkeypatch.setattr(loky, "ProcessPoolExecutor", lambda size, **_: sizes.append(size) or open(os.devnull))  # noqa: SIM115, PTH123
+    monkeypatch.setattr(workers, "ProcessPoolExecutor", lambda size, **_: sizes.append(size) or open(os.devnull))  # noqa: SIM115, PTH123
     monkeypatch.setattr(workers, "sys", type("Windows", (), {"platform": "win32"}))
     assert not list(workers.each_done(abs, [], 128, None)) and sizes == [60]
