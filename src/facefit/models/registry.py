@@ -34,13 +34,7 @@ METHODS = {
         "heatmap",
         "facefit.alignment.heatmap:HeatmapModel",
         "facefit.training.networks.heatmap:train",
-        ("teacher", "extra", "unlabelled", "backbone", "device"),
-    ),
-    "ensemble": Method(
-        "ensemble",
-        "facefit.alignment.ensemble:Ensemble",
-        "facefit.training.networks.ensemble:train",
-        ("start_from", "teacher", "unlabelled", "backbone", "device"),
+        ("extra", "backbone", "device"),
     ),
     "asm": Method(
         "active-shape",

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,6 @@ def crop_files(
     size: int | None = None,
     *,
     model: ModelName = "default",
-    detector: ModelName = "default",
     max_faces: int | None = None,
     min_face: float | None = None,
     start: float | None = None,
@@ -41,7 +39,7 @@ def crop_files(
         The folder to write into.
     template, size
         As for cutting faces out of one image.
-    model, detector, max_faces, min_face, start, end, overwrite, progress
+    model, max_faces, min_face, start, end, overwrite, progress
         As for `run`.
 
     Returns
@@ -58,7 +56,7 @@ def crop_files(
 
     folder = Path(output)
     settings = Settings(os.fspath(model), max_faces=max_faces, min_face=min_face, start=start, end=end)
-    export = Export(inputs, folder, replace(settings, detector=os.fspath(detector)))
+    export = Export(inputs, folder, settings)
     check_crop(template, size, export.analyzer.scheme)
     with owning(folder, is_folder=True), showing_progress(progress):
         return export.each_file(write)

@@ -31,7 +31,6 @@ def label(
     output: PathLike,
     *,
     model: ModelName = "accurate",
-    detector: ModelName = "default",
     format: LabelFormat = "pts",
     every: int = 30,
     max_faces: int | None = None,
@@ -53,7 +52,7 @@ def label(
         "pts" for a file beside each crop, or "coco" for COCO keypoints as CVAT imports them.
     every
         In video, take one frame in this many.
-    model, detector, max_faces, min_face, overwrite, progress
+    model, max_faces, min_face, overwrite, progress
         As for `run`.
 
     Returns
@@ -81,8 +80,7 @@ def label(
     if format not in _WRITERS or every < 1:
         raise FacefitError(f"`format` must be {' or '.join(_WRITERS)}, and `every` at least 1")
     folder, ledger = Path(output), Path(output, _LEDGER)
-    settings = Settings(os.fspath(model), max_faces=max_faces, min_face=min_face, detector=os.fspath(detector))
-    export = Export(inputs, folder, settings)
+    export = Export(inputs, folder, Settings(os.fspath(model), max_faces=max_faces, min_face=min_face))
     with owning(folder, is_folder=True), showing_progress(progress):
         writer = _WRITERS[format](folder, export.analyzer.pose_solver.shape)
         earlier, done = set(ledger.read_text().splitlines() if ledger.exists() else ()), set[str]()
