@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+MORE = Path(os.environ.get("MORE_DATA", DATA / "more"))
+"""The larger sets: `wider`, `pets`, `utkface` and `peers`."""
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "astronaut.jpg"
 DLIB_MODEL = os.environ.get("DLIB_MODEL", "/usr/share/dlib/shape_predictor_68_face_landmarks.dat")
 

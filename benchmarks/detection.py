@@ -1,34 +1,41 @@
-"""Faces found and false finds, with each model. `--validation` sweeps the thresholds on held-out training scenes.
+"""Faces found and false positives beside YuNet's, on WIDER FACE, FDDB and pets.
 
-A find counts when it is centred inside a label and is half to twice as wide.
+YuNet needs `opencv-python-headless`. `--validation` takes the held-out training photos in place of the test photos.
 """
 
 import argparse
-from dataclasses import replace
 
-import numpy as np
-from common import DATA, print_markdown
+from common import DATA, MORE, print_markdown
+from timing.yunet import YuNet
 
-import facefit
 from facefit.datasets.dataset import is_validation
-from facefit.datasets.scenes import read_empty_scenes, read_scenes
-from facefit.detection.detector import Thresholds
-from facefit.io.images import read_pyramid
-from facefit.models.loading import bundled_detector
+from facefit.datasets.scenes import read_scenes
+from facefit.evaluation.detection import DetectionEvaluation
+from facefit.evaluation.finds import Finds, run_detector
+from facefit.io.images import read_colours
+from facefit.training.detector_data import read_pets
+
+FALSE_RATES = (0.03, 0.06, 0.12, 0.25, 0.5)
 
 
-def tally(analyzer, scenes, images, least_width):
-    found = wanted = unlabelled = 0
-    for scene, image in zip(scenes, images, strict=True):
-        x0, y0, x1, y1 = scene.boxes.T
-        counted, taken = ~scene.ignored & (x1 - x0 >= least_width), np.zeros(len(x0), bool)
-        for left, top, right, bottom in (face.box for face in analyzer(image)):
-            x, y, ratio = (left + right) / 2, (top + bottom) / 2, (right - left) / (x1 - x0)
-            hits = np.flatnonzero((x0 <= x) & (x <= x1) & (y0 <= y) & (y <= y1) & (abs(np.log2(ratio)) <= 1) & ~taken)
-            taken[hits[:1]] = True
-            unlabelled += not len(hits)
-        found, wanted = found + (taken & counted).sum(), wanted + counted.sum()
-    return f"{found / wanted:.1%}", f"{unlabelled / len(scenes):.3f}"
+def yunet_finds(size, scenes):
+    yunet = YuNet(size, least_score=0.3)
+    return Finds(f"YuNet {size}", [yunet(read_colours(scene.image)) for scene in scenes], YuNet.USUAL_SCORE)
+
+
+def results(scenes, models, min_face):
+    finds = [run_detector(model, scenes, None) for model in models] + [yunet_finds(size, scenes) for size in "ns"]
+    return {each.name: DetectionEvaluation.of(each, scenes, min_face) for each in finds}
+
+
+def report(title, scenes, models, min_face=24):
+    rows = []
+    for name, each in results(scenes, models, min_face).items():
+        curve = [f"{each.curve.recall_at(rate):.1%}" for rate in FALSE_RATES] if each.faces else []
+        found = [f"{each.recall.value:.1%}", f"{each.average_precision:.3f}"] if each.faces else []
+        rows.append([name, f"{each.false_per_photo.value:.3f}", *found, *curve])
+    header = [f"{title}, {len(scenes)} photos", "False a photo", "Found", "AP", *(f"At {rate}" for rate in FALSE_RATES)]
+    print_markdown(header[: len(rows[0])], rows)
 
 
 def main():
@@ -37,24 +44,12 @@ def main():
     parser.add_argument("--validation", action="store_true")
     arguments = parser.parse_args()
     if arguments.validation:
-        scenes = read_scenes(DATA / "scenes/train.csv") + read_empty_scenes(DATA / "scenes/no-face")
-        scenes = [scene for scene in scenes if is_validation(scene.image)]
-        settings = [
-            Thresholds(fit_weight=weight, accepted=logit)
-            for weight in (0, 0.5, 1)
-            for logit in (-0.5, 0, 0.5, 1, 1.5, 2)
-        ]
-    else:
-        scenes, settings = read_scenes(DATA / "scenes/test.csv"), [bundled_detector().thresholds]
-    images, rows = [read_pyramid(scene.image).luma for scene in scenes], []
-    for model in arguments.models:
-        for thresholds in settings:
-            detector = replace(bundled_detector(), thresholds=thresholds)
-            figures = tally(
-                facefit.Analyzer(model, threads=1, detector=detector), scenes, images, 24 * arguments.validation
-            )
-            rows.append([model, thresholds.fit_weight, thresholds.accepted, *figures])
-    print_markdown(["Model", "Fit's weight", "Least logit", "Found", "Unlabelled finds a photo"], rows)
+        scenes = [scene for scene in read_scenes(MORE / "wider/train.csv") if is_validation(scene.image)]
+        report("WIDER validation", scenes, arguments.models)
+        return
+    report("WIDER", read_scenes(MORE / "wider/test.csv"), arguments.models)
+    report("FDDB", read_scenes(DATA / "scenes/test.csv"), arguments.models, min_face=0)
+    report("Pets", read_pets(MORE / "pets", held_out=True), arguments.models)
 
 
 if __name__ == "__main__":

@@ -10,9 +10,9 @@ from PIL import Image
 from facefit.alignment import heatmap
 from facefit.alignment.coupled.deep import STAGES_FROM_A_SHAPE
 from facefit.alignment.coupled.linear import LinearCascade
+from facefit.detection.cascade import default_min_face
 from facefit.detection.detector import SWEEP_SECONDS
 from facefit.detection.proposals import search_areas
-from facefit.detection.refinement import REFINER_SIDE
 from facefit.imaging.pyramid import Pyramid
 from facefit.models.loading import bundled_detector, load_aligner
 
@@ -50,13 +50,14 @@ def fitting(name, tracked=False):
 
 
 def _proposing(height, width):
-    areas = search_areas(Pyramid(None, height, width), max(24, min(height, width) / 30))
+    areas = search_areas(Pyramid(None, height, width), default_min_face((width, height)))
     return sum(_of_network(bundled_detector().proposer, area.rows, area.columns) for area in areas) / rate()
 
 
 def photo(height, width, faces, model="default"):
     """As if every proposal were a face."""
-    looks = 2 * _of_network(bundled_detector().refiner, REFINER_SIDE, REFINER_SIDE) / rate()
+    stages = bundled_detector().refiner, bundled_detector().verifier
+    looks = sum(_of_network(each.network, each.framing.side, each.framing.side) for each in stages) / rate()
     return _proposing(height, width) + faces * (looks + fitting(model))
 
 

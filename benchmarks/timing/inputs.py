@@ -8,10 +8,12 @@ from pathlib import Path
 
 import av
 import numpy as np
-from common import DATA
+from common import DATA, MORE
 from PIL import Image, ImageOps
 
 from facefit.datasets.dataset import read_dataset
+from facefit.datasets.scenes import read_scenes
+from facefit.io.images import read_colours
 from facefit.io.video import read_video
 
 VGA, FULL_HD = (640, 480), (1920, 1080)
@@ -28,6 +30,16 @@ def noisy(pixels, rng):
 @cache
 def news_photos():
     return [fitted(Image.open(path), VGA) for path in sorted((DATA / "scenes/test").glob("*.jpg"))[:40]]
+
+
+def wider_photos():
+    return [read_colours(scene.image) for scene in read_scenes(MORE / "wider/test.csv")[::6]]
+
+
+def one_person():
+    """News photos with one labelled face."""
+    scenes = [scene for scene in read_scenes(DATA / "scenes/test.csv") if len(scene.boxes) == 1]
+    return [np.asarray(ImageOps.pad(Image.open(scene.image).convert("RGB"), VGA)) for scene in scenes[:60]]
 
 
 def empty_photos():

@@ -9,6 +9,7 @@ from itertools import count
 import numpy as np
 from common import cpu_ms, print_markdown
 from timing import inputs
+from timing.yunet import YuNet
 
 import facefit
 
@@ -48,3 +49,22 @@ def report(dlib, mediapipe, *more_models):
         rows.append([model, *cells, f"{ms[model, 'slowest']:.1f}x the mean"])
     header = ["", "A face from a box", "A whole photo", "A tracked frame", "The same, panning", "Slowest 1% of frames"]
     print_markdown(header, rows)
+    report_photos(mediapipe, more_models)
+
+
+def report_photos(mediapipe, more_models):
+    """Beside YuNet s on WIDER FACE's photos, and beside MediaPipe on stills of one person."""
+    scenes, portraits, yunet, times = inputs.wider_photos(), inputs.one_person(), YuNet("s"), defaultdict(list)
+    swapped = [np.ascontiguousarray(photo[..., ::-1]) for photo in scenes]
+    for _ in range(ROUNDS):
+        times["peer"].append([cpu_ms(yunet.detect, swapped).mean(), mediapipe.time(portraits, is_video=False)[0]])
+        for model in (*MODELS, *more_models):
+            analyzer = facefit.Analyzer(model, threads=1)
+            times[model].append([cpu_ms(analyzer, photos).mean() for photos in (scenes, portraits)])
+    peers = np.median(times.pop("peer"), 0)
+    rows = [["Peer", *(f"{ms:.2f} ms" for ms in peers)]]
+    for model, rounds in times.items():
+        rows.append(
+            [model, *(f"{ms:.2f} ms, {peer / ms:.1f}x" for ms, peer in zip(np.median(rounds, 0), peers, strict=True))]
+        )
+    print_markdown(["", "A WIDER photo", "One person at 640x480"], rows)

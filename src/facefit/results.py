@@ -91,6 +91,8 @@ class Face:
     """What the estimators declare."""
     estimates: dict[str, Any] = field(default_factory=dict)
     """The value of each output, by its name."""
+    uncertainty: Doubles = field(default_factory=lambda: np.full(IBUG_68.points, np.nan))
+    """(68,) pixels: each point's expected distance from the truth."""
 
     def __post_init__(self) -> None:
         count, in_3d = self.scheme.points, self.landmarks_3d

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from facefit.imaging.contrast import local_contrast
 from facefit.imaging.pyramid import Pyramid, warp
 
 
@@ -37,3 +38,10 @@ def test_shrinking_does_not_alias_or_shift():
 def test_no_position_reads_outside_the_image(wild):
     image = Pyramid.of(np.full((5, 7), 9, np.uint8))
     assert (warp(image, complex(wild, wild), complex(wild), 1j, 4, 4) == 9).all()
+
+
+def test_local_contrast_is_each_pixel_against_the_mean_around_it():
+    view = np.random.default_rng(0).uniform(0, 255, (37, 48)).astype(np.float32)
+    mean = ndimage.uniform_filter(view, 15, mode="nearest")
+    expected = 3 * (view - mean) / (np.abs(view - mean) + 0.35 * mean + 3)
+    np.testing.assert_allclose(local_contrast(view), expected, atol=1e-3)

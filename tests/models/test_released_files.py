@@ -15,6 +15,7 @@ import pytest
 from support import ASTRONAUT
 
 import facefit
+from facefit.geometry.similarity import as_points, as_xy
 from facefit.models.loading import load_aligner, save_aligner
 
 
@@ -26,19 +27,25 @@ def released(tmp_path_factory):
     return folder
 
 
-def version_of(path):
-    return json.loads(zipfile.ZipFile(path).read("facefit.json"))["version"]
+def description_of(path):
+    return json.loads(zipfile.ZipFile(path).read("facefit.json"))
 
 
 @pytest.mark.parametrize("method", "ccr sdm cr-3dmp deep-ccr heatmap asm aam clm ert lbf".split())
 def test_a_model_in_format_1_gives_what_it_gave(released, method, tmp_path):
     old, new = released / f"{method}.facefit", tmp_path / "saved again.facefit"
     save_aligner(new, load_aligner(old), facefit.model_card(old))
-    assert (version_of(old), version_of(new)) == (1, 2) and facefit.model_card(new)["method"] == method
+    assert [description_of(each)["version"] for each in (old, new)] == [1, 2] and facefit.model_card(new)[
+        "method"
+    ] == method
     expected = json.loads((released / "expected.json").read_text())[method]
+    # The migration drops the label shift, which moved every point along the face's width.
+    shift = description_of(old)["model"]["shape"]["label_shift"]
+    points = as_points(np.array(expected["landmarks"]))
+    landmarks = as_xy(points - shift * load_aligner(old).shape.frame_of(points).axis)
     for path in (old, new):
         (face,) = facefit.Analyzer(path)(ASTRONAUT, [[179, 87, 272, 178]])
-        np.testing.assert_allclose(face.landmarks, expected["landmarks"], atol=0.05)
+        np.testing.assert_allclose(face.landmarks, landmarks, atol=0.05)
         assert face.confidence == pytest.approx(expected["confidence"], abs=0.002)
 
 

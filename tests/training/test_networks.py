@@ -2,23 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import ASTRONAUT, drawn_dataset, drawn_face, gap, points_of
+from support import ASTRONAUT, drawn_dataset, gap, points_of
 
 torch = pytest.importorskip("torch")
 
 import shutil
 from pathlib import Path
 
-from PIL import Image
-
 import facefit
 from facefit.alignment.coupled.coupling import state_of, take_steps
 from facefit.datasets.dataset import read_dataset
-from facefit.datasets.scenes import Scene
-from facefit.detection.overlap import overlaps
 from facefit.geometry.similarity import Similarity, as_xy
-from facefit.imaging.picture import Picture
-from facefit.io.images import read_picture, read_pyramid
+from facefit.io.images import read_pyramid
 from facefit.models.loading import load_aligner
 from facefit.synthesis.subjects import PoseRange
 from facefit.synthesis.views import Augmentation
@@ -26,13 +21,12 @@ from facefit.training.distillation import with_teacher
 from facefit.training.examples import Examples
 from facefit.training.face_classifier import mine_hard_negatives, train_face_classifier
 from facefit.training.faces import TrainingFaces
-from facefit.training.networks import deep_cascade, detector, heatmap
+from facefit.training.labelled_sets import LabelledSet
+from facefit.training.networks import deep_cascade, heatmap, loop
 from facefit.training.networks.deep_recipe import FINE_TUNING, DeepRecipe
-from facefit.training.networks.loop import Samples, Schedule, optimise
+from facefit.training.networks.loop import Batches, Schedule, optimise
 from facefit.training.networks.teacher import training as teacher
-from facefit.training.networks.teacher.samples import LabelledSet, Sampler
 from facefit.training.runs import Training
-from facefit.training.scenes import Photo, landmark_photos
 
 
 def drawn(folder, keep=slice(None)):
@@ -87,24 +81,26 @@ def test_the_heatmap_trainer_learns(faces, tmp_path):
         replace(faces, validation=faces.validation[:2]),
         Training("heatmap", extra=drawn_dataset(tmp_path / "others", 6, keep=slice(0, 68, 4))),
     )
-    recipe = heatmap.HeatmapRecipe(
-        2, own_faces=3, other_faces=1, synthesized_share=0, augmentation=Augmentation(0, 0), rate=6e-3
-    )
-    untrained, trained = (heatmap.train_heatmap(few, None, replace(recipe, steps=steps), run) for steps in (2, 60))
+    sizes = {"batch": 4, "new_pictures": 3, "other_faces": 1}
+    recipe = heatmap.HeatmapRecipe(2, **sizes, synthesized_share=0, augmentation=Augmentation(0, 0), rate=6e-3)
+    untrained, trained = (heatmap.train_heatmap(few, None, replace(recipe, steps=steps), run) for steps in (2, 90))
     assert error(trained, few) < 0.6 * error(untrained, few)
 
 
-def test_a_stopped_training_goes_on_to_the_same_weights(tmp_path):
+@pytest.mark.parametrize("muon", [False, True])
+def test_a_stopped_training_goes_on_to_the_same_weights(tmp_path, monkeypatch, muon):
+    monkeypatch.setattr(loop, "_SAVE_SECONDS", 0)
+
     def trained(checkpoint, stop_at=None):
-        def loss(batch, rng, share_done):
+        def loss(batch, share_done):
             if share_done == stop_at:
                 raise KeyboardInterrupt
-            return (model(torch.tensor(batch)) - 1).square().mean()
+            return (model(batch) - 1).square().mean()
 
         torch.manual_seed(0)
-        model = torch.nn.Linear(1, 1)
-        optimise(model, Samples(lambda rng, *_: [rng.random()], Schedule(200, 3, checkpoint=checkpoint)), loss)
-        return model.weight.item()
+        model, schedule = torch.nn.Conv2d(2, 32, 1), Schedule(20, 3, checkpoint=checkpoint, muon=muon, rounds=3)
+        optimise(model, Batches(lambda rng: rng.random((3, 2, 1, 1), np.float32), schedule), loss)
+        return model.weight.tolist()
 
     with pytest.raises(KeyboardInterrupt):
         trained(tmp_path / "saved", stop_at=0.6)
@@ -118,30 +114,17 @@ def test_a_device_that_is_not_there_is_named(facefit_command, tmp_path):
     assert code == 1 and "--device cuda:99 cannot be used" in err
 
 
-def test_the_detector_learns(tmp_path, photo):
-    dataset = read_dataset(drawn_dataset(tmp_path / "faces", 8), training=True)
-    Image.fromarray(photo[260:, :250]).save(tmp_path / "empty.png")
-    empty = Photo.of_scene(Scene(tmp_path / "empty.png", np.empty((0, 4)), np.empty(0, bool)))
-    scene = Photo.of_scene(Scene(dataset.faces[0].image, np.array([[50.0, 40, 150, 160]]), np.array([False])))
-    trained = detector.train_detector([empty, scene, *landmark_photos(dataset.faces, dataset.scheme)], steps=120)
-    rng = np.random.default_rng(1)
-    for picture, points in (drawn_face(rng) for _ in range(4)):
-        best = trained.detect(read_picture(picture), 24)[0]
-        assert best.logit > 0 and overlaps(best.box, Similarity.around(points, 0))
-    assert all(each.logit < best.logit for each in trained.detect(Picture.of_gray(empty.image), 24))
-
-
 def test_a_model_as_teacher_labels_the_faces_in_photos_and_keeps_its_labels(faces, face, tmp_path):
     (tmp_path / "photos").mkdir()
     shutil.copy(ASTRONAUT, tmp_path / "photos")
     run = Training("deep-ccr", teacher="accurate", unlabelled=tmp_path / "photos", teacher_labels=tmp_path / "kept")
-    softened, (subject, _) = with_teacher(faces, run)
+    softened, (subject,) = with_teacher(faces, run)
     assert len(softened.training) == len(faces.training) and subject.parameters is not None
     assert np.abs(subject.points - subject.points.mean() - points_of(face) + points_of(face).mean()).mean() < 2
     (folder,) = (tmp_path / "kept").iterdir()
     written = (folder / "faces.csv").stat().st_mtime_ns
     assert len(read_dataset(folder, training=True).faces) == len(faces.training) + 1
-    assert len(with_teacher(faces, run)[1]) == 2 and (folder / "faces.csv").stat().st_mtime_ns == written
+    assert len(with_teacher(faces, run)[1]) == 1 and (folder / "faces.csv").stat().st_mtime_ns == written
 
 
 class LongChin(torch.nn.Module):
@@ -150,9 +133,10 @@ class LongChin(torch.nn.Module):
     side = 32
 
     def forward(self, crops):
-        assert crops.shape == (1, 3, 32, 32) and 0.5 < crops.max() <= 1
-        points = load_aligner("default").shape.mean_points / 1.3 + 0.2j * (np.arange(68) == 8)
-        return torch.tensor(as_xy(points))[None] + 0.5
+        assert crops.shape[1:] == (3, 32, 32) and 0.5 < crops.max() <= 1
+        points = load_aligner("default").shape.mean_points + 0.25j * (np.arange(68) == 8)
+        points = Similarity.around(points, 0).to_face(points) / 1.3  # Or its next view would be framed otherwise.
+        return torch.tensor(as_xy(points)).expand(len(crops), -1, -1) + 0.5
 
 
 def test_a_student_learns_from_any_pytorch_module(faces, tmp_path):
@@ -167,13 +151,11 @@ def test_a_student_learns_from_any_pytorch_module(faces, tmp_path):
     assert chin_length(tmp_path / "m") > chin_length("default") + 2
 
 
-def test_the_large_teacher_learns_from_all_its_sets(data, tmp_path):
+def test_the_large_teacher_learns_from_all_its_sets(data):
     source = read_dataset(data / "300w", training=True)
     sets = [LabelledSet.of(name, replace(source, faces=source.faces[:20]), [Path("a")] * 20) for name in "abc"]
-    torch.manual_seed(0)
-    network, sampler = teacher.new_network(sets), Sampler(sets, [ASTRONAUT])
-    batch = [sampler(np.random.default_rng(seed), 0, 0) for seed in range(3)]
-    before = teacher._loss(network, sets, batch, 0).item()
-    samples = Samples(lambda rng, place, _: batch[place], Schedule(6, 3, rate=2e-3))
-    optimise(network, samples, lambda batch, *_: teacher._loss(network, sets, batch, 0), network.relative_rate)
-    assert teacher._loss(network, sets, batch, 0).item() < 0.95 * before
+    sets = [replace(each, validation=each.training[:3]) for each in sets]
+    network = teacher.new_network(sets, weights=None)
+    before = [teacher.validation_nme(network.eval(), each) for each in sets]
+    teacher.train(network.train(), sets, [ASTRONAUT], Schedule(50, 4, rate=8e-3))
+    assert all(teacher.validation_nme(network, each) < 0.8 * error for each, error in zip(sets, before, strict=True))

@@ -3,10 +3,19 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from facefit.geometry.similarity import as_points
+from facefit.alignment.coupled.coupling import state_of, take_steps
+from facefit.geometry.similarity import Similarity, as_points
+from facefit.imaging.pyramid import Pyramid
+from facefit.models.loading import load_aligner
+from facefit.morphable.model import parameter_units, transformed
 from facefit.runtime.layers.design import Layer, conv, depthwise, separable
+from facefit.synthesis.augmentation import random_stretch
 from facefit.training.confidence import chance_of_good_fit
-from facefit.training.networks import cpu_operations, losses
+from facefit.training.examples import LARGEST_SIDE, Example
+from facefit.training.networks import cpu_operations, losses, warps
+from facefit.training.networks.batched import BatchedShapeModel, Shapes
+from facefit.training.networks.deep_recipe import DeepRecipe
+from facefit.training.networks.pictures import Pictures
 from facefit.training.networks.torch_network import TorchNetwork
 
 
@@ -67,3 +76,51 @@ def test_both_definitions_of_a_good_fit_agree():
     np.testing.assert_allclose(
         losses.chance_of_good_fit(torch.tensor(points), torch.tensor(truth)), expected, atol=1e-6
     )
+
+
+@pytest.fixture(scope="module")
+def posed():
+    """The bundled shape model, and faces in all poses whose points are a little off the 3D model's."""
+    shape, rng = load_aligner("default").shape, np.random.default_rng(0)
+    parameters = shape.mean_parameters + rng.normal(size=(12, 41)) * parameter_units(41) * 2
+    parameters = np.array(
+        [transformed(each, Similarity(60 + 50j, 70 * random_stretch(rng, 0.5, 90))) for each in parameters]
+    )
+    points = np.array([shape.face_model.project(each) + as_points(rng.normal(size=(68, 2))) for each in parameters])
+    return shape, points, parameters
+
+
+@pytest.mark.parametrize("is_coupled", [True, False])
+def test_the_batched_geometry_matches_the_runtime(posed, is_coupled):
+    shape, points, parameters = posed
+    shape, parameters = (shape, parameters) if is_coupled else (shape.uncoupled(), parameters[:, :0].copy())
+    geometry, shapes = BatchedShapeModel(shape), Shapes(torch.tensor(points).cfloat(), torch.tensor(parameters).float())
+    frames = geometry.frames_of(shapes.points)
+    states = shapes.transformed(frames.inverse()).states()
+    coupled = geometry.coupled(Shapes.of_states(states, 68).transformed(frames), 0.4, 0.2)
+    for row, face in enumerate(zip(points, parameters, strict=True)):
+        frame = shape.frame_of(face[0])
+        np.testing.assert_allclose(states[row], state := state_of(*face, frame), atol=1e-4)
+        expected = (
+            take_steps(state, 0 * state, 68, frame, shape.table, 0.4, 0.2),
+            shape.relaxed(*face),
+            shape.mean_face(frame),
+        )
+        for ours, theirs in zip(
+            (coupled, geometry.relaxed(shapes), geometry.mean_faces(frames)), expected, strict=True
+        ):
+            np.testing.assert_allclose(ours.points[row], theirs[0], atol=2e-3)
+            np.testing.assert_allclose(ours.parameters[row], theirs[1], atol=2e-3)
+
+
+def test_other_devices_read_the_same_patches_and_views_as_the_runtime(posed):
+    (shape, points, parameters), rng, ones = posed, np.random.default_rng(0), np.ones(68)
+    sides = rng.integers(20, LARGEST_SIDE, len(points))
+    images = [Pyramid.of(rng.integers(256, size=(side, side), dtype=np.uint8))._replace(ceiling=230) for side in sides]
+    examples = [Example(image, points[0], ones, parameters[0], ones, ones, Similarity(0j, 1j)) for image in images]
+    pictures, points = Pictures.of(examples, [[each.start] for each in examples]), torch.tensor(points).cfloat()
+    frames, patches = BatchedShapeModel(shape).frames_of(points), DeepRecipe.stages[1].patches(shape, is_last=False)
+    of_patches = pictures, frames.axes, points, torch.tensor(patches.served), torch.tensor(patches.scales).float(), 16
+    torch.testing.assert_close(warps.patches_in_torch(*of_patches), warps.read_patches(*of_patches), atol=0.02, rtol=0)
+    of_views = pictures, frames.centres, frames.axes / 30, 48
+    torch.testing.assert_close(warps.views_in_torch(*of_views), warps.read_views(*of_views), atol=0.02, rtol=0)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from facefit.alignment.shape_model import ShapeModel
 from facefit.geometry.similarity import Points, Similarity
+from facefit.imaging.glare import without_glare
 from facefit.imaging.pyramid import Pyramid
 from facefit.results import GOOD_FIT
 from facefit.runtime.kernel import Doubles
@@ -21,6 +22,8 @@ class Fit(NamedTuple):
     """Of the 3D model, under weak perspective."""
     confidence: float = 1.0
     visibility: Doubles | None = None
+    errors: Doubles | None = None
+    """The method's own estimate of each point's, in pixels, before calibration."""
 
 
 class Aligner(Protocol):
@@ -38,6 +41,7 @@ class Aligner(Protocol):
 
 def fit_with_restarts(aligner: Aligner, image: Pyramid, start: Similarity) -> Fit:
     """Fit from a box of unknown origin. While that is doubtful, try it tighter and rotated, and keep the surest."""
+    image = without_glare(image, start)
     best = first = aligner.fit_box(image, start)
     if first.confidence >= GOOD_FIT:
         return first

@@ -9,7 +9,7 @@ import numpy as np
 from facefit.alignment.aligner import Fit, probability
 from facefit.alignment.shape_model import ShapeModel
 from facefit.detection.candidates import Candidates
-from facefit.detection.refinement import REFINER_SIDE, refine
+from facefit.detection.refinement import Refiner
 from facefit.geometry.similarity import Points, Similarity
 from facefit.imaging.pyramid import Pyramid, standardize
 from facefit.imaging.window import Window
@@ -54,7 +54,7 @@ class PooledLayout(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class HeatmapModel:
     shape: ShapeModel
-    locator: Network
+    locator: Refiner
     """The detector's refiner, which makes any box tight and upright."""
     framing: Points
     """The shift and the stretch from the locator's box to the tight box of this scheme's points."""
@@ -69,7 +69,7 @@ class HeatmapModel:
     def __post_init__(self) -> None:
         maps, outputs = (self.network.layers[output - 1].channels for output in self.network.outputs)
         fits = maps > self.shape.count and outputs > PooledLayout.of(self.shape).good_fit
-        fits &= self.network.output_sides(VIEW) == [len(CELLS), 1] and self.locator.output_sides(REFINER_SIDE) == [1]
+        fits &= self.network.output_sides(VIEW) == [len(CELLS), 1]
         if not (fits and self.framing.shape == (2,) and self.confidence_head.shape == (5,)):
             raise ValueError("the heatmap model's parts do not match")
 
@@ -98,7 +98,7 @@ class HeatmapModel:
     def locate(self, image: Pyramid, start: Similarity) -> Similarity:
         found = Candidates.of([start])
         for _ in range(2):
-            found = refine(self.locator, image, found)
+            found = self.locator(image, found)
         return found.boxes[0].moved(*self.framing)
 
     def _pass(self, image: Pyramid, frame: Similarity, mirrored: bool) -> _Pass:

@@ -5,13 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from facefit.geometry.schemes import IBUG_68, Scheme
+from facefit.alignment.uncertainty import ErrorModel
+from facefit.geometry.schemes import IBUG_68, Scheme, per_point
 from facefit.geometry.similarity import Points, Similarity, align, as_xy, transform_points
 from facefit.morphable.fitting import fit_parameters
-from facefit.morphable.model import RIGID, SCALE_X, SCALE_Y, MorphableModel, project, transformed
+from facefit.morphable.model import RIGID, SCALE_X, SCALE_Y, YAW, MorphableModel, project, transformed
 from facefit.runtime.kernel import Array, Doubles, Floats, kernel
 
-_KEPT_DEFORMATION, _KEPT_DETAIL = 0.7, 0.5  # Detail is what the 3D model cannot express.
+KEPT_DEFORMATION, KEPT_DETAIL = 0.7, 0.5  # Detail is what the 3D model cannot express.
+# Stand in for a model's own calibration: the means of `default`'s and `ccr`'s in format 1.
+_USUAL_ERRORS = per_point(jaw=0.05, brows=0.035, nose=0.022, eyes=0.018, mouth=0.023)
+_USUAL_WEIGHTS = np.array([0, 0.12, 0.15, 0.3])
 _NO_TABLE = np.zeros((2, 1, 3, 1), np.float32)
 
 
@@ -24,13 +28,13 @@ class ShapeModel:
     """The mean's 3D parameters. Empty in a model that does not regress them."""
     face_model: MorphableModel | None
     """None if the scheme has no 3D correspondences, and then there is no pose."""
-    label_shift: float = 0.0
-    """How far the training labels lie to the right of the fits, in faces. Labellers lean to one side,
-    and learning from mirrored faces too hides that from the model."""
+    error_model: ErrorModel | None = None
+    """None in a model that was trained without one."""
 
     def __post_init__(self) -> None:
         fits = self.mean_points.shape == (self.scheme.points,) and self.mean_points.dtype == np.complex128
         fits &= not self.face_model or bool(self.scheme.ibug68)
+        fits &= self.error_model is None or self.error_model.biases.shape == (self.scheme.points,)
         if self.is_coupled:
             size = self.face_model.parameter_count if self.face_model and self.scheme.is_ibug else 0
             fits &= self.mean_parameters.shape == (size,)
@@ -86,8 +90,21 @@ class ShapeModel:
         parameters = self.parameters_for(points, known)
         if not self.is_coupled:
             ordinary = self.frame_of(points).to_image(self.mean_points)
-            return ordinary + _KEPT_DEFORMATION * (points - ordinary), parameters
+            return ordinary + KEPT_DEFORMATION * (points - ordinary), parameters
         return _relaxed(self.table, points, parameters)
+
+    def visibility_of(self, points: Points, parameters: Doubles | None, own: Doubles | None) -> Doubles:
+        """A fit's own, or else what the head itself hides."""
+        if own is not None or not self.face_model:
+            return np.ones(self.count) if own is None else own
+        if parameters is None:
+            parameters = fit_parameters(self.face_model, self.scheme.as_ibug(points))
+        return self.face_model.visibility(parameters.item(YAW)).take(self.nearest_ibug)
+
+    @cached_property
+    def errors(self) -> ErrorModel:
+        usual = _USUAL_ERRORS[self.nearest_ibug] if self.face_model else np.full(self.count, _USUAL_ERRORS.mean())
+        return self.error_model or ErrorModel(np.log(usual), _USUAL_WEIGHTS)
 
     @cached_property
     def nearest_ibug(self) -> Array:
@@ -108,8 +125,8 @@ def _relaxed(table: Floats, points: Points, parameters: Doubles) -> tuple[Points
     plainer = parameters.copy()
     plainer[SCALE_X] = plainer[SCALE_Y] = (parameters[SCALE_X] + parameters[SCALE_Y]) / 2
     for index in range(RIGID, len(plainer)):
-        plainer[index] *= _KEPT_DEFORMATION
+        plainer[index] *= KEPT_DEFORMATION
     before, after = project(table, parameters, 0.0, False)[0], project(table, plainer, 0.0, False)[0]
     for index in range(len(points)):
-        after[index] += _KEPT_DETAIL * (points[index] - before[index])
+        after[index] += KEPT_DETAIL * (points[index] - before[index])
     return after, plainer

@@ -1,14 +1,15 @@
 """`facefit eval`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
 import facefit
 from facefit.cli import options
 from facefit.cli.terminal import print_table
-lazy from facefit.evaluation.summaries import summaries
+lazy from facefit.evaluation.detection import DetectionEvaluation
+lazy from facefit.evaluation.summaries import detection_summaries, summaries
 
 
 def evaluate(
@@ -22,13 +23,17 @@ def evaluate(
     boxes: Annotated[
         Literal["dataset", "tight", "loose", "detector"], Option(help="Where models' fits start.")
     ] = "dataset",
+    min_face: Annotated[
+        float | None, Option(help="For boxes: the width in pixels of the smallest face to look for and to count.")
+    ] = None,
     report: Annotated[Path | None, Option(help="Write index.html, with curves and the worst faces, here.")] = None,
     images: options.Images = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Compare models, and other tools' predictions, on labelled faces."""
-    results = facefit.evaluate(**locals(), progress=True)
-    overview, *details = summaries(results)
+    """Compare models, and other tools' predictions, on labelled landmarks or boxes."""
+    results: Any = facefit.evaluate(**locals(), progress=True)
+    is_detection = isinstance(next(iter(results.values())), DetectionEvaluation)
+    overview, *details = detection_summaries(results) if is_detection else summaries(results)
     print_table(overview.rows)
     for title, rows in details:
         print(f"\n{title}")

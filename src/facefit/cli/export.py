@@ -22,6 +22,7 @@ def crop(
         int | None, Option(min=1, max=MAX_SIZE, help="Pixels; 256 for portrait and 112 for arcface.")
     ] = None,
     model: options.Model = "default",
+    detector: options.Detector = "default",
     max_faces: options.MaxFaces = None,
     min_face: options.MinFace = None,
     start: options.Start = None,
@@ -36,6 +37,7 @@ def label(
     inputs: options.Inputs,
     output: options.Folder,
     model: options.Model = "accurate",
+    detector: options.Detector = "default",
     format: Annotated[Literal["pts", "coco"], Option(help="A .pts file for each face, or COCO for CVAT.")] = "pts",
     every: Annotated[int, Option(min=1, help="In video, take one frame in this many.")] = 30,
     max_faces: options.MaxFaces = None,

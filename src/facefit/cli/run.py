@@ -28,6 +28,7 @@ def run(
     draw: Annotated[Path | None, Option(help="Draw the results: into a picture, an .mp4, or a folder.")] = None,
     plot: Annotated[Path | None, Option(help="Plot each video's pose and openness: into a .png, or a folder.")] = None,
     model: options.Model = "default",
+    detector: options.Detector = "default",
     format: Annotated[str, Option(help=f"The table's columns: {' or '.join(LAYOUTS)}.")] = "facefit",
     estimate: Annotated[
         list[str] | None, Option(help="An estimator to run, or none; by default all. Can be repeated.")

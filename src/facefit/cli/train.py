@@ -14,7 +14,8 @@ def train(
     dataset: options.DatasetPath,
     output: Annotated[Path, Option("--output", "-o", help="The model file to write.", show_default=False)],
     method: Annotated[
-        str | None, Option(help=f"{', '.join(METHODS)}. By default ccr, or deep-ccr with --from.")
+        str | None,
+        Option(help=f"{', '.join(METHODS)}, detector. By default ccr, deep-ccr with --from, or detector for boxes."),
     ] = None,
     form: Annotated[str | None, Option(help="For aam: parts (the default) or holistic.")] = None,
     fitting: Annotated[
@@ -38,7 +39,7 @@ def train(
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Train a landmark model on labelled faces. A stopped network resumes when the command is repeated."""
+    """Train a landmark model or a detector. A stopped network resumes when the command is repeated."""
     card = facefit.train(**locals(), progress=True)
     print(f"Trained {card['method']} on {card['faces']} faces: {output}")
-    print(f"Its settings and confidence were chosen on {card['validation']}.")
+    print(f"Its settings were chosen on {card['validation']}.")

@@ -64,6 +64,17 @@ class LabelledFace:
         return bounds(self.points[~np.isnan(self.points)]) if self.box is None or len(self.points) else self.box
 
 
+@dataclass(frozen=True, eq=False)
+class LabelledBox:
+    image: Path
+    box: Doubles | None
+    """None only names the image, which may hold no face."""
+    place: str
+    ignored: bool = False
+    ignores_exif: bool = False
+    image_size: tuple[int, int] | None = None
+
+
 class Problems:
     """Gathers what is wrong with a set of labels, so that all of it can be mended in one go."""
 

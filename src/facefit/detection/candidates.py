@@ -25,6 +25,10 @@ class Candidates(NamedTuple):
         centres, axes = np.array(boxes, np.complex128).reshape(-1, 2).T.copy()
         return cls(centres, axes, np.zeros(len(boxes)))
 
+    @classmethod
+    def joined(cls, parts: Sequence[Candidates]) -> Candidates:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
     @property
     def boxes(self) -> list[Similarity]:
         return list(map(Similarity, self.centres.tolist(), self.axes.tolist(), strict=True))

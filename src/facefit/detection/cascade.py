@@ -1,65 +1,79 @@
-"""Our own detector: a cascade of a proposal network and a refiner."""
+"""Our own detector: a cascade of a proposal network, a refiner and verifiers, each given fewer boxes than the last."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-from facefit.detection.candidates import LENIENT_NMS, STRICT_NMS, Candidates
+import numpy as np
+
+from facefit.detection.candidates import STRICT_NMS, Candidates
 from facefit.detection.detector import Detection, Detector, Sweep, Thresholds
 from facefit.detection.proposals import SMALLEST_PROPOSAL, Area, propose, search_areas
-from facefit.detection.refinement import refine
+from facefit.detection.refinement import Refiner, shortlist
 from facefit.detection.sweep import AreaSweep
 from facefit.geometry.similarity import Similarity
+from facefit.imaging.chroma import Colours
 from facefit.imaging.picture import Picture
 from facefit.imaging.pyramid import Pyramid
 from facefit.runtime.layers.network import Network
 
-_MIN_LOGIT = -2.0  # Under which a candidate is dropped after either of the refiner's passes.
-_DEFAULT_MIN_FACE, _DEFAULT_FACES_ACROSS = 24, 30
-_SIZE_TOLERANCE = 0.8  # A box may come out this much smaller than its face.
-_NEARBY_FACE, _NEARBY_SIDE = 34, 88  # Pixels of the expected face, and of the area searched around it.
+_PROPOSED, _LISTED, _HOPELESS = -1.6, -1.2, -0.5  # The logits that a candidate needs to reach the next stage.
+_CERTAIN = 5.0
+_EARLIER_WEIGHT, _ARBITER_WEIGHT = 0.2, 0.7
+_SIZE_TOLERANCE = 0.7  # A box may come out this much smaller than its face.
+_NEARBY_FACE, _NEARBY_SIDE = 34, 96  # Pixels of the expected face, and of the area searched around it.
 
 
 @dataclass(frozen=True, eq=False)
 class CascadeDetector(Detector):
     proposer: Network
-    refiner: Network
+    refiner: Refiner
+    verifier: Refiner
+    arbiter: Refiner | None
     thresholds: Thresholds
     gives_roll: ClassVar[bool] = True
 
     def detect(self, picture: Picture, min_face: float | None) -> list[Detection]:
-        image, min_face = picture.pyramid, min_face or _default_min_face(picture)
-        return self._promising(image, propose(self.proposer, image, search_areas(image, min_face)), min_face)
+        image, min_face = picture.pyramid, min_face or default_min_face(picture.size)
+        return self._faces(picture, propose(self.proposer, image, search_areas(image, min_face), _PROPOSED), min_face)
 
     def detect_near(self, picture: Picture, expected: Similarity) -> list[Detection]:
-        area = Area(expected.centre, expected.size / _NEARBY_FACE, _NEARBY_SIDE, _NEARBY_SIDE)
-        best_two = propose(self.proposer, picture.pyramid, [area]).boxes[:2]
-        return self._refined(picture.pyramid, Candidates.of([expected, *best_two]))
+        area = Area(expected.centre, expected.axis / _NEARBY_FACE, _NEARBY_SIDE, _NEARBY_SIDE)
+        best_two = propose(self.proposer, picture.pyramid, [area], _PROPOSED).boxes[:2]
+        return self._faces(picture, Candidates.of([expected, *best_two]), 0)
 
     def sweep(self, picture: Picture, min_face: float | None) -> Sweep:
-        min_face = min_face or _default_min_face(picture)
-        return AreaSweep(picture.pyramid, min_face, self.proposer, partial(self._promising, min_face=min_face))
+        min_face = min_face or default_min_face(picture.size)
+        return AreaSweep(picture.pyramid, min_face, self.proposer, partial(self._faces, min_face=min_face))
 
     def hard_negatives(self, image: Pyramid) -> list[Similarity]:
         """Every box that it would look at closely, however it then scores it, in an image with no face."""
-        return refine(self.refiner, image, propose(self.proposer, image, search_areas(image, SMALLEST_PROPOSAL))).boxes
+        proposals = propose(self.proposer, image, search_areas(image, SMALLEST_PROPOSAL), _PROPOSED)
+        return self.refiner(image, proposals).boxes
 
-    def _promising(self, image: Pyramid, proposals: Candidates, min_face: float) -> list[Detection]:
-        """Those large enough, and that a good fit could still get accepted."""
-        limits, large_enough = self.thresholds, _SIZE_TOLERANCE * min_face
-        hopeless = limits.accepted - limits.fit_weight * limits.max_fit_logit
-        found = self._refined(image, proposals)
-        return [each for each in found if each.box.size >= large_enough and each.logit > hopeless]
-
-    def _refined(self, image: Pyramid, proposals: Candidates) -> list[Detection]:
-        """Two passes, as a false positive seldom survives being centred, rotated upright and mirrored."""
-        if not len(proposals.logits):
+    def _faces(self, picture: Picture, proposals: Candidates, min_face: float) -> list[Detection]:
+        listed = shortlist(self.refiner, picture.pyramid, proposals, _LISTED)
+        listed = listed.take(np.abs(listed.axes) >= _SIZE_TOLERANCE * min_face)
+        if not len(listed.logits):
             return []
-        first = refine(self.refiner, image, proposals).after_nms(_MIN_LOGIT, LENIENT_NMS)
-        second = refine(self.refiner, image, first, mirrored=True)
-        best = second._replace(logits=(first.logits + second.logits) / 2).after_nms(_MIN_LOGIT, STRICT_NMS)
-        return list(map(Detection, best.boxes, best.logits.tolist(), strict=True))
+        image, colours = picture.pyramid, Colours(picture.colours())
+        found = self.verifier(image, listed, colours)
+        found = found._replace(logits=found.logits + _EARLIER_WEIGHT * listed.logits)
+        found = self._arbitrated(image, colours, found.after_nms(_HOPELESS, STRICT_NMS))
+        found = found.after_nms(self.thresholds.lowest_useful, STRICT_NMS)
+        return list(map(Detection, found.boxes, found.logits.tolist(), strict=True))
+
+    def _arbitrated(self, image: Pyramid, colours: Colours, found: Candidates) -> Candidates:
+        """The slowest network sees only those that are still in doubt."""
+        if self.arbiter is None:
+            return found
+        doubtful = found.take(found.logits < _CERTAIN)
+        judged = self.arbiter(image, doubtful, colours)
+        judged = judged._replace(logits=_ARBITER_WEIGHT * judged.logits + (1 - _ARBITER_WEIGHT) * doubtful.logits)
+        return Candidates.joined([found.take(found.logits >= _CERTAIN), judged])
 
 
-def _default_min_face(picture: Picture) -> float:
-    return max(_DEFAULT_MIN_FACE, min(picture.size) / _DEFAULT_FACES_ACROSS)
+def default_min_face(size: tuple[int, int]) -> float:
+    """24 px up to about 1.5 megapixels, and then growing to 40 px, so that time grows slower than the photo."""
+    return min(max(math.sqrt(math.prod(size)) / 50, 24), 40)

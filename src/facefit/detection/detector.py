@@ -29,6 +29,11 @@ class Thresholds:
     accepted: float = 0.5
     sure: float = 4.0
 
+    @property
+    def lowest_useful(self) -> float:
+        """The logit under which even the best fit would not make a detection a face."""
+        return self.accepted - self.fit_weight * self.max_fit_logit
+
     def face_logit(self, detection: Detection, confidence: float) -> float:
         """The fit's say is bounded: a plain face that is hard to fit is still a face."""
         logit = math.log((confidence + 1e-9) / (1 - confidence + 1e-9))

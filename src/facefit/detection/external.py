@@ -33,7 +33,9 @@ class FunctionDetector(Detector):
 
 def as_detector(detector: Detector | DetectorFunction) -> Detector:
     if not (isinstance(detector, Detector) or callable(detector)):
-        raise FacefitError(f"a detector is a function from an RGB array to boxes, not {type(detector).__name__}")
+        raise FacefitError(
+            f"a detector is a model file, or a function from an RGB array to boxes, not {type(detector).__name__}"
+        )
     return detector if isinstance(detector, Detector) else FunctionDetector(detector)
 
 

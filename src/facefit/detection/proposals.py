@@ -1,4 +1,4 @@
-"""The detector's first stage: a small network that slides over every octave."""
+"""The detector's first stage: a small network that slides over every octave, and finds faces at any roll."""
 
 import math
 from collections.abc import Sequence
@@ -9,34 +9,27 @@ import numpy as np
 
 from facefit.detection.candidates import LENIENT_NMS, NO_CANDIDATES, Candidates
 from facefit.geometry.similarity import Points
+from facefit.imaging.contrast import local_contrast
 from facefit.imaging.pyramid import Pyramid, warp
 from facefit.runtime.kernel import Floats, kernel
 from facefit.runtime.layers.network import Network
+from facefit.runtime.simd.lanes import padded
 
-SMALLEST_PROPOSAL = 18
+SMALLEST_PROPOSAL = 16
 """The size in the proposal network's input to which the smallest wanted face is scaled."""
 PROPOSAL_STRIDES = (8, 16)
-PROPOSAL_SIZES = (24, 48)
+PROPOSAL_SIZES = (22, 44)
 """The middle of the face sizes that each of the proposal network's outputs detects."""
 
-_PROPOSAL_LOGIT = -1.5
 _OVERLAP = 24  # Between areas, in the proposal network's pixels.
-
-
-@kernel
-def proposal_input(view: Floats) -> Floats:
-    """Scale 0..255 pixels in place. The root evens out contrast between shadow and light."""
-    pixels = view.reshape(view.size)
-    for index in range(len(pixels)):
-        pixels[index] = (np.sqrt(pixels[index]) - np.float32(10)) * np.float32(0.3)
-    return view
 
 
 class Area(NamedTuple):
     """A part of the image at one octave, which the proposal network reads in one go."""
 
     centre: complex
-    step: float
+    step: complex
+    """From one of its pixels to the next on the right."""
     rows: int
     columns: int
 
@@ -46,48 +39,44 @@ def search_areas(image: Pyramid, min_face: float, longest_side: int = 640) -> li
 
     def split(length: int, step: float) -> list[tuple[float, int]]:
         count = max(math.ceil((length / step - _OVERLAP) / (longest_side - _OVERLAP)), 1)
-        side = math.ceil((length / step + (count - 1) * _OVERLAP) / count / 8) * 8
+        side = padded(math.ceil((length / step + (count - 1) * _OVERLAP) / count))
         spacing = (length - side * step) / max(count - 1, 1)
         return [((length - 1) / 2 + (index - (count - 1) / 2) * spacing, side) for index in range(count)]
 
     areas, step = [], min_face / SMALLEST_PROPOSAL
     while True:
         for (y, rows), (x, columns) in product(split(image.height, step), split(image.width, step)):
-            areas.append(Area(complex(x, y), step, rows, columns))
+            areas.append(Area(complex(x, y), complex(step), rows, columns))
         if min(image.height, image.width) / step < PROPOSAL_SIZES[-1]:
             return areas
         step *= 2
 
 
-def propose(
-    network: Network, image: Pyramid, areas: Sequence[Area], least_logit: float = _PROPOSAL_LOGIT
-) -> Candidates:
+def propose(network: Network, image: Pyramid, areas: Sequence[Area], min_logit: float) -> Candidates:
     """Slide the proposal network over some areas."""
     found = []
     for centre, step, rows, columns in areas:
-        view = warp(image, centre, complex(step), 1j * step, rows, columns)
-        outputs = network(proposal_input(view)[None, :, :, None])
+        outputs = network(local_contrast(warp(image, centre, step, 1j * step, rows, columns))[None, :, :, None])
         corner = centre - step * complex(columns, rows) / 2
         for output, stride, size in zip(outputs, PROPOSAL_STRIDES, PROPOSAL_SIZES, strict=True):
-            if len(cells := _read_cells(output[0], corner, step * stride, step * size, least_logit)):
+            if len(cells := _read_cells(output[0], corner, step * stride, step * size, min_logit)):
                 found.append(cells)
     if not found:
         return NO_CANDIDATES
     centres, axes, logits = np.concatenate(found).T.copy()  # Strided arrays would compile the kernel once more.
-    return Candidates(centres, axes, logits.real.copy()).after_nms(least_logit, LENIENT_NMS)
+    return Candidates(centres, axes, logits.real.copy()).after_nms(min_logit, LENIENT_NMS)
 
 
 @kernel
-def _read_cells(output: Floats, corner: complex, stride: float, size: float, least_logit: float) -> Points:
+def _read_cells(output: Floats, corner: complex, stride: complex, size: complex, min_logit: float) -> Points:
     """A centre, axis and logit for each likely cell, which holds a logit, the offset to the face, and its log size."""
     rows, columns = output.shape[:2]
     found, count = np.empty((rows * columns, 3), np.complex128), 0
     for row in range(rows):
         for column in range(columns):
-            logit = output[row, column, 0]
-            if logit > least_logit:
-                offset = size * complex(output[row, column, 1], output[row, column, 2])
-                found[count, 0] = corner + stride * complex(column + 0.5, row + 0.5) + offset
-                found[count, 1], found[count, 2] = size * np.exp(output[row, column, 3]), logit
+            if output[row, column, 0] > min_logit:
+                logit, right, down, log_size = output[row, column, :4]
+                found[count, 0] = corner + stride * complex(column + 0.5, row + 0.5) + size * complex(right, down)
+                found[count, 1], found[count, 2] = size * np.exp(log_size), logit
                 count += 1
     return found[:count]

@@ -39,7 +39,7 @@ class _Watched:
         """No one can have come where nothing has changed but the known faces."""
         centre, step, rows, columns = self.area
         step, rows, columns = step * _COARSENESS, rows // _COARSENESS + 1, columns // _COARSENESS + 1
-        thumbnail = warp(image, centre, complex(step), 1j * step, rows, columns)
+        thumbnail = warp(image, centre, step, 1j * step, rows, columns)
         if self.thumbnail is not None and self.rests < _RESTS:
             faces = [((face.centre - centre) / step, face.axis / step) for face in known]
             if not _has_changed(thumbnail, self.thumbnail, np.array(faces, np.complex128).reshape(-1, 2)):
@@ -78,7 +78,7 @@ class AreaSweep:
         image: Pyramid,
         min_face: float,
         proposer: Network,
-        refine: Callable[[Pyramid, Candidates], list[Detection]],
+        refine: Callable[[Picture, Candidates], list[Detection]],
     ) -> None:
         self._proposer, self._refine = proposer, refine
         self._watched = [_Watched(area) for area in search_areas(image, min_face, _AREA_SIDE)]
@@ -102,4 +102,4 @@ class AreaSweep:
         proposals = propose(self._proposer, image, due, _PROPOSAL_LOGIT)
         for face in known if len(proposals.logits) else ():
             proposals = proposals.take(np.abs(proposals.centres - face.centre) > NESTED.of_larger * face.size)
-        return self._refine(image, proposals)
+        return self._refine(picture, proposals)

@@ -18,7 +18,8 @@ _EDGES = [((37, 38), (41, 40), (36, 39)), ((43, 44), (47, 46), (42, 45)), ((61, 
 class Openness(NamedTuple):
     """The gap between the lids or the inner lips, as a share of that eye's or the mouth's width.
 
-    It is measured in 3D, so it does not change as the head turns. NaN where a model's scheme lacks the points.
+    It is measured in 3D, so it does not change as the head turns. NaN for a part that cannot be seen, or whose
+    points a model's scheme lacks.
     """
 
     right_eye: float
@@ -27,8 +28,9 @@ class Openness(NamedTuple):
 
     @property
     def eyes(self) -> float:
-        """The mean of both."""
-        return (self.right_eye + self.left_eye) / 2
+        """The mean of both, or the one that can be seen."""
+        right, left = self.right_eye, self.left_eye
+        return left if math.isnan(right) else right if math.isnan(left) else (right + left) / 2
 
 
 class OpennessEstimator(Estimator):
@@ -40,11 +42,11 @@ class OpennessEstimator(Estimator):
     def estimate(self, face: Face, measured: Doubles, memory: dict[str, Any] | None) -> dict[str, Any]:
         if face.landmarks_3d is None or face.pose is None:
             return {"openness": Openness(math.nan, math.nan, math.nan)}
-        return {"openness": Openness(*_openings(face.landmarks_3d, face.pose.rotation, self._edges))}
+        return {"openness": Openness(*_openings(face.landmarks_3d, face.visibility, face.pose.rotation, self._edges))}
 
 
 @kernel
-def _openings(points: Doubles, rotation: Doubles, edges: Array) -> tuple[float, float, float]:
+def _openings(points: Doubles, visibility: Doubles, rotation: Doubles, edges: Array) -> tuple[float, float, float]:
     result = np.full(len(edges), np.nan)
     for part in range(len(edges)):
         upper, lower, corners = edges[part, 0], edges[part, 1], edges[part, 2]
@@ -54,6 +56,7 @@ def _openings(points: Doubles, rotation: Doubles, edges: Array) -> tuple[float, 
             for pair in range(2):
                 gap += (points[lower[pair], axis] - points[upper[pair], axis]) / 2 * rotation[axis, 1]
             squared_width += (points[corners[1], axis] - points[corners[0], axis]) ** 2
-        if min(upper[0], upper[1], lower[0], lower[1], corners[0], corners[1]) >= 0:
+        in_view = (visibility[upper[0]] + visibility[upper[1]] + visibility[lower[0]] + visibility[lower[1]]) / 4
+        if in_view >= 0.5 and min(upper[0], upper[1], lower[0], lower[1], corners[0], corners[1]) >= 0:
             result[part] = max(gap, 0.0) / (math.sqrt(squared_width) + 1e-9)
     return result[0], result[1], result[2]

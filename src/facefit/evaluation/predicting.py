@@ -81,10 +81,8 @@ def match_predictions(path: Path, dataset: Dataset) -> Predictions:
     count = len(predictions[0].points)
     scheme = scheme_beside(path, count, dataset.scheme) if count else Scheme(0)
     _check_comparable(scheme, dataset, str(path))
-    found = by_image(predictions, list(rows_by_image), dataset.path if dataset.path.is_dir() else dataset.path.parent)
-    if not found:
-        example = "/".join(predictions[0].image)
-        raise DatasetError(f"{path}: names images such as {example}, and none is among those to evaluate on")
+    root = dataset.path if dataset.path.is_dir() else dataset.path.parent
+    found = by_image(predictions, path, list(rows_by_image), root)
     points, angles = _blank(dataset, scheme)
     for image, own in found.items():
         rows = rows_by_image[image]

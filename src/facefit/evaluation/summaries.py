@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from facefit.evaluation.detection import DetectionEvaluation
 from facefit.evaluation.figures import Evaluation
 from facefit.evaluation.metrics import Interval
 
 Row = dict[str, str]
 _NOTHING = "-"
+_FALSE_LIMITS = (0.02, 0.05, 0.1, 0.2, 0.5)
 
 
 class Summary(NamedTuple):
@@ -50,6 +52,18 @@ def summaries(results: Mapping[str, Evaluation]) -> Iterator[Summary]:
             yield Summary(title, [{"model": name} | row for name, row in zip(results, cells, strict=True)])
 
 
+def detection_summaries(results: Mapping[str, DetectionEvaluation]) -> Iterator[Summary]:
+    overview, curves = [], []
+    for name, each in results.items():
+        row = {"model": name, "photos": str(each.photos), "faces": str(each.faces)}
+        row |= {"found": _with_margin(each.recall, ".1%"), "false a photo": _with_margin(each.false_per_photo, ".3f")}
+        overview.append(row | {"AP": _shown(each.average_precision, ".3f"), "ms": _shown(each.milliseconds, ".2f")})
+        curves.append({"model": name} | {f"{limit:g}": f"{each.curve.recall_at(limit):.1%}" for limit in _FALSE_LIMITS})
+    yield Summary("At each one's own threshold", overview)
+    if each.faces:
+        yield Summary("Found, with at most so many false positives a photo", curves)
+
+
 def _shown(value: float, style: str) -> str:
     return _NOTHING if np.isnan(value) else format(value, style)
 
@@ -58,6 +72,6 @@ def _span(interval: Interval, style: str) -> str:
     return _NOTHING if np.isnan(interval.low) else f"{interval.low:{style}} to {interval.high:{style}}"
 
 
-def _with_margin(interval: Interval) -> str:
-    margin = "" if np.isnan(interval.high) else f" ±{interval.high - interval.value:.2f}"
-    return _shown(interval.value, ".2f") + margin
+def _with_margin(interval: Interval, style: str = ".2f") -> str:
+    margin = "" if np.isnan(interval.high) else f" ±{interval.high - interval.value:{style}}"
+    return _shown(interval.value, style) + margin

@@ -10,7 +10,7 @@ from facefit.runtime.kernel import Bytes
 
 
 class Picture(NamedTuple):
-    """The bundled models read luma alone, so colour is decoded only for those who call for it."""
+    """Most of the work reads luma alone, so colour is decoded only when it is called for."""
 
     pyramid: Pyramid
     colours: Callable[[], Bytes]
@@ -18,9 +18,14 @@ class Picture(NamedTuple):
 
     @classmethod
     def of_gray(cls, pyramid: Pyramid) -> Picture:
-        return cls(pyramid, lambda: np.stack([pyramid.luma] * 3, 2))
+        return cls(pyramid, lambda: as_colours(pyramid.luma))
 
     @property
     def size(self) -> tuple[int, int]:
         """The width and the height."""
         return self.pyramid.width, self.pyramid.height
+
+
+def as_colours(gray: Bytes) -> Bytes:
+    """A view."""
+    return np.broadcast_to(gray[..., None], (*gray.shape, 3))

@@ -10,7 +10,11 @@ from facefit.runtime.simd.bilinear import fetch, interpolate, place
 from facefit.runtime.simd.lanes import LANES, item, load, maximum, minimum, store
 from facefit.runtime.simd.octets import OCTETS, halve
 
-_LARGEST_STEP = 1.6  # Source pixels per output pixel beyond which the next level is read.
+LARGEST_STEP = 1.6
+"""Source pixels per output pixel beyond which the next level is read."""
+BLANK_VARIANCE = 16
+"""Added to a view's own when it is standardised, so that a blank one stays flat."""
+
 _BATCH = 512  # Samples made at once, whose workings stay in the nearest cache.
 _RAMP = np.arange(LANES, dtype=np.float32)
 
@@ -21,13 +25,15 @@ class Pyramid(NamedTuple):
     pixels: Bytes
     height: int
     width: int
+    ceiling: int = 255
+    """Every sample is clipped to this gray."""
 
     @classmethod
     def of(cls, luma: Bytes) -> Pyramid:
         """Build the pyramid of an (H, W) image."""
         pyramid = cls.blank(*luma.shape)
         pyramid.luma[...] = luma
-        fill_levels(*pyramid)
+        fill_levels(*pyramid[:3])
         return pyramid
 
     @classmethod
@@ -61,17 +67,17 @@ def fill_levels(pixels: Bytes, height: int, width: int) -> None:
 @helper
 def _level_for(image: Pyramid, step: float) -> tuple[int, int, int, float]:
     start, height, width, shrink = 0, image.height, image.width, 1.0
-    while step * shrink > _LARGEST_STEP and min(height, width) >= 2:
+    while step * shrink > LARGEST_STEP and min(height, width) >= 2:
         start, height, width, shrink = start + height * width, height // 2, width // 2, shrink / 2
     return start, height, width, shrink
 
 
 @helper
 def _read_level(
-    result: Floats, at: int, count: int, pixels: Bytes, start: int, height: int, width: int, room: Floats
+    result: Floats, at: int, count: int, image: Pyramid, start: int, height: int, width: int, room: Floats
 ) -> None:
     """Samples of one level, whose border is repeated beyond it. `room` holds rows of x, of y, and one to work in."""
-    ys, words = room.shape[1], 2 * room.shape[1]
+    ys, words, pixels, ceiling = room.shape[1], 2 * room.shape[1], image.pixels, image.ceiling
     for index in range(0, count, LANES):
         x, y = maximum(load(room, index), 0), maximum(load(room, ys + index), 0)
         x, y = place(room, words + index, width, minimum(x, width - 1), minimum(y, height - 1))
@@ -81,7 +87,8 @@ def _read_level(
         for lane in range(LANES):
             fetch(room, words + index + lane, pixels, start, width)
     for index in range(0, count, LANES):
-        store(result, at + index, interpolate(room, words + index, load(room, index), load(room, ys + index)))
+        grays = interpolate(room, words + index, load(room, index), load(room, ys + index))
+        store(result, at + index, minimum(grays, ceiling))
 
 
 @kernel
@@ -114,7 +121,7 @@ def warp_into(
                 origin = corner + down * (top + row)
                 store(room, row * columns + column, xs + origin.real)
                 store(room, room.shape[1] + row * columns + column, ys + origin.imag)
-        _read_level(result, at + top * columns, count * columns, image.pixels, start, height, width, room)
+        _read_level(result, at + top * columns, count * columns, image, start, height, width, room)
 
 
 @kernel
@@ -126,7 +133,7 @@ def standardize(view: Floats) -> Floats:
         total += values[index]
         squares += values[index] * values[index]
     mean = total / len(values)
-    gain = np.float32(1 / np.sqrt(squares / len(values) - mean * mean + 16))  # Blank views stay flat.
+    gain = np.float32(1 / np.sqrt(squares / len(values) - mean * mean + BLANK_VARIANCE))
     for index in range(len(values)):
         values[index] = (values[index] - np.float32(mean)) * gain
     return view
@@ -141,5 +148,5 @@ def sample(image: Pyramid, points: Points, step: float) -> Floats:
     for index in range(count):
         point = item(points, index)
         room[0, index], room[1, index] = (point.real + 0.5) * shrink - 0.5, (point.imag + 0.5) * shrink - 0.5
-    _read_level(result, 0, count, image.pixels, start, height, width, room)
+    _read_level(result, 0, count, image, start, height, width, room)
     return result[:count].reshape(points.shape)

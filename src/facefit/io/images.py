@@ -9,7 +9,7 @@ from PIL import Image
 
 from facefit.errors import ImageError
 from facefit.imaging.orientation import EXIF_ORIENTATIONS
-from facefit.imaging.picture import Picture
+from facefit.imaging.picture import Picture, as_colours
 from facefit.imaging.pyramid import Pyramid, fill_levels
 from facefit.io.image_files import check_size, load_image, naming_errors, orientation_of
 from facefit.runtime.kernel import Array, Bytes, kernel
@@ -36,14 +36,14 @@ def read_pyramid(image: ImageLike, bgr: bool = False) -> Pyramid:
     colours = np.ascontiguousarray(pixels[..., ::-1] if is_reversed else pixels).reshape(-1)
     colours.flags.writeable = False  # So that one compiled kernel serves every caller.
     pyramid = Pyramid.blank(*pixels.shape[:2])
-    _fill_from_colours(colours, is_reversed, *pyramid)
+    _fill_from_colours(colours, is_reversed, *pyramid[:3])
     return pyramid
 
 
 def read_colours(image: ImageLike, bgr: bool = False) -> Bytes:
     """The upright (H, W, 3) RGB pixels, which may be a view of the caller's own."""
     pixels = _read_pixels(image, "RGB", bgr)
-    return pixels if pixels.ndim == 3 else np.stack([pixels] * 3, 2)
+    return pixels if pixels.ndim == 3 else as_colours(pixels)
 
 
 def read_picture(image: ImageLike, bgr: bool = False) -> Picture:

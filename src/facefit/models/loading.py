@@ -11,6 +11,8 @@ import numpy as np
 
 from facefit.alignment.aligner import Aligner
 from facefit.detection.cascade import CascadeDetector
+from facefit.detection.detector import Detector
+from facefit.detection.external import DetectorFunction, as_detector
 from facefit.errors import ModelError, cause_of
 from facefit.geometry.similarity import Similarity
 from facefit.imaging.pyramid import Pyramid
@@ -23,6 +25,8 @@ from facefit.tracking.identity import EmbeddingModel
 ModelName = str | os.PathLike[str]
 
 BUNDLED_NAMES = ("default", "accurate", "ccr")
+
+_DETECTOR = {"detector": CascadeDetector}
 
 
 def model_path(model: ModelName) -> Path:
@@ -70,7 +74,7 @@ def model_card(model: ModelName = "default") -> dict[str, Any]:
     dict
         The card as it stands in the model's file.
     """
-    return deepcopy((_read_bundled(model) if model in BUNDLED_NAMES else _read(model))[1])
+    return deepcopy((_read_bundled(model) if model in BUNDLED_NAMES else _read_any(model))[1])
 
 
 def save_aligner(path: Path, aligner: Aligner, card: Mapping[str, Any]) -> None:
@@ -79,7 +83,15 @@ def save_aligner(path: Path, aligner: Aligner, card: Mapping[str, Any]) -> None:
 
 
 def _read(model: ModelName) -> tuple[Aligner, dict[str, Any]]:
-    return read_model(model_path(model), {method.kind: method.model for method in METHODS.values()})
+    return read_model(model_path(model), _aligners())
+
+
+def _read_any(model: ModelName) -> tuple[Any, dict[str, Any]]:
+    return read_model(model_path(model), _aligners() | _DETECTOR)
+
+
+def _aligners() -> dict[str, Any]:
+    return {method.kind: method.model for method in METHODS.values()}
 
 
 @cache
@@ -89,7 +101,30 @@ def _read_bundled(name: str) -> tuple[Aligner, dict[str, Any]]:
 
 @cache
 def bundled_detector() -> CascadeDetector:
-    return read_model(BUNDLED / "detector.facefit", {"detector": CascadeDetector})[0]
+    return read_model(detector_path("default"), _DETECTOR)[0]
+
+
+def detector_path(model: ModelName) -> Path:
+    if model == "default":
+        return BUNDLED / "detector.facefit"
+    if not Path(model).exists():
+        raise ModelError(f"{model}: no such file, and not the bundled detector (default)")
+    return Path(model)
+
+
+def load_detector(detector: ModelName | Detector | DetectorFunction) -> Detector:
+    """From "default", a model file, a function, or a detector itself."""
+    if not isinstance(detector, str | os.PathLike):
+        return as_detector(detector)
+    return read_detector(detector)
+
+
+def read_detector(model: ModelName) -> CascadeDetector:
+    return bundled_detector() if model == "default" else read_model(detector_path(model), _DETECTOR)[0]
+
+
+def is_detector(model: ModelName) -> bool:
+    return model not in BUNDLED_NAMES and isinstance(_read_any(model)[0], CascadeDetector)
 
 
 @cache

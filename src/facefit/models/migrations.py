@@ -20,14 +20,15 @@ _RENAMED_IN_2 = {
     "sites": "patches",
     "turns": "rotations",
 }
-_THRESHOLDS_OF_1 = {"fit_weight": 0.5, "min_fit_logit": -2.0, "max_fit_logit": 3.0, "accepted": 0.5, "sure": 4.0}
+_LOCATOR_FRAMING_OF_1 = {"side": 40, "face": 22, "core": 40, "softness": 0.0}
 
 
 def migrated(description: dict[str, Any]) -> dict[str, Any]:
     if description["version"] == 1:
         kind, model = description["kind"], _renamed(description["model"], _RENAMED_IN_2)
-        if kind == "detector":
-            model["thresholds"] = _THRESHOLDS_OF_1
+        model.get("shape", {}).pop("label_shift", None)
+        if kind == "heatmap":
+            model["locator"] = {"network": model["locator"], "framing": _LOCATOR_FRAMING_OF_1}
         kind = "embedding" if kind == "appearance" else kind
         description = {**description, "version": 2, "kind": kind, "model": model}
     return description

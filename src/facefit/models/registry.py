@@ -34,7 +34,13 @@ METHODS = {
         "heatmap",
         "facefit.alignment.heatmap:HeatmapModel",
         "facefit.training.networks.heatmap:train",
-        ("extra", "backbone", "device"),
+        ("teacher", "extra", "unlabelled", "backbone", "device"),
+    ),
+    "ensemble": Method(
+        "ensemble",
+        "facefit.alignment.ensemble:Ensemble",
+        "facefit.training.networks.ensemble:train",
+        ("start_from", "teacher", "unlabelled", "backbone", "device"),
     ),
     "asm": Method(
         "active-shape",

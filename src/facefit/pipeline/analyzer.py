@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from facefit.alignment.aligner import fit_with_restarts
 from facefit.detection.detector import Detector
-from facefit.detection.external import DetectorFunction, as_detector, parse_boxes
+from facefit.detection.external import DetectorFunction, parse_boxes
 from facefit.estimators.estimator import Estimators
 from facefit.geometry.camera import Camera, FieldOfView
 from facefit.geometry.schemes import Scheme
 from facefit.io.images import ImageLike, read_picture
-from facefit.models.loading import ModelName, bundled_detector, load_aligner
+from facefit.models.loading import ModelName, load_aligner, load_detector
 from facefit.pipeline.finder import FaceFinder
 from facefit.pipeline.pose_solver import PoseSolver
 from facefit.results import Faces
@@ -35,10 +35,10 @@ class Analyzer:
     max_faces
         Keep only this many of the faces found, the largest.
     min_face
-        The width in pixels of the smallest face to look for; by default 24, or a thirtieth of the
-        image's shorter side if that is more.
+        The width in pixels of the smallest face to look for; by default 24, growing to 40 in the largest images.
     detector
-        In place of ours, a function from an (H, W, 3) uint8 RGB array to (N, 4) boxes of x0, y0, x1, y1.
+        In place of ours, the file of one that you trained; or a function from an (H, W, 3) uint8 RGB array
+        to (N, 4) boxes of x0, y0, x1, y1.
     estimate
         The names of further estimators to run. Openness and blinks always are.
     """
@@ -51,13 +51,14 @@ class Analyzer:
         *,
         max_faces: int | None = None,
         min_face: float | None = None,
-        detector: Detector | DetectorFunction | None = None,
+        detector: ModelName | Detector | DetectorFunction | None = None,
         estimate: Iterable[str] = (),
     ) -> None:
         check_workers(threads)
         aligner, self._threads = load_aligner(model), threads
-        detector = bundled_detector() if detector is None else as_detector(detector)
-        self.finder = FaceFinder(detector, aligner, min_face, max_faces)
+        self.finder = FaceFinder(
+            load_detector("default" if detector is None else detector), aligner, min_face, max_faces
+        )
         self.pose_solver = PoseSolver(aligner.shape, camera)
         self.estimators = Estimators(estimate, aligner.shape)
 

@@ -13,6 +13,7 @@ from facefit.detection.detector import Detection, Detector
 from facefit.detection.overlap import NESTED, SAME_FACE, overlaps
 from facefit.errors import FacefitError
 from facefit.geometry.similarity import Similarity
+from facefit.imaging.glare import without_glare
 from facefit.imaging.picture import Picture
 from facefit.imaging.pyramid import Pyramid
 from facefit.results import GOOD_FIT
@@ -21,10 +22,12 @@ from facefit.runtime.cores import map_in_threads
 SMALLEST_MIN_FACE = 12
 
 _SLIGHT_ROLL = 0.5  # Radians, which every model copes with.
+_UNFITTED = 0.01
 
 
 class Verified(NamedTuple):
     fit: Fit
+    logit: float
     is_sure: bool
     """Whether it is plainly a face, and not merely accepted as one."""
 
@@ -58,16 +61,19 @@ class FaceFinder:
             # A doubtful face around or within a surer one is that face's head, or a part of it.
             rule = SAME_FACE if is_sure and fit.confidence >= GOOD_FIT else NESTED
             if logits[index] > limits.accepted and not any(overlaps(box, other, rule) for other in kept):
-                kept[box] = Verified(fit, is_sure)
+                kept[box] = Verified(fit, logits[index], is_sure)
         return [kept[box] for box in sorted(kept, key=lambda box: -box.size)]
 
     def fit(self, image: Pyramid, detection: Detection) -> Fit:
         if not self.detector.gives_roll:
             return fit_with_restarts(self.aligner, image, detection.box)
-        box, is_sure = detection.box, detection.logit >= self.detector.thresholds.sure
+        box, image = detection.box, without_glare(image, detection.box)
         fit = self.aligner.fit_box(image, box)
-        if fit.confidence >= GOOD_FIT or not is_sure or abs(cmath.phase(box.axis)) < _SLIGHT_ROLL:
+        if fit.confidence < GOOD_FIT and abs(cmath.phase(box.axis)) > _SLIGHT_ROLL:
+            # The detector's roll is now and then far out.
+            upright = self.aligner.fit_box(image, Similarity(box.centre, complex(box.size)))
+            fit = upright if upright.confidence >= GOOD_FIT else fit
+        if overlaps(self.aligner.shape.frame_of(fit.points), box, NESTED if fit.confidence >= GOOD_FIT else SAME_FACE):
             return fit
-        # The detector's roll is now and then far out, so a sure face that fits poorly is tried upright too.
-        upright = self.aligner.fit_box(image, Similarity(box.centre, complex(box.size)))
-        return upright if upright.confidence >= GOOD_FIT else fit
+        # The fit has run off its face, which is still there.
+        return Fit(box.to_image(self.aligner.shape.mean_points), confidence=min(fit.confidence, _UNFITTED))

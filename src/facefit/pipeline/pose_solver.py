@@ -8,6 +8,7 @@ import numpy as np
 
 from facefit.alignment.aligner import Fit
 from facefit.alignment.shape_model import ShapeModel
+from facefit.alignment.uncertainty import NO_ESTIMATE, expected_errors
 from facefit.errors import FacefitError
 from facefit.geometry.camera import Camera, FieldOfView
 from facefit.geometry.rotations import angles_from_rotation, composed, rotation_towards
@@ -15,7 +16,6 @@ from facefit.geometry.similarity import Points, align, as_xy
 from facefit.morphable.fitting import ShapePrior, fit_parameters, refine_parameters
 from facefit.morphable.model import (
     WIDTH,
-    YAW,
     ZERO_POSE,
     MorphableModel,
     along,
@@ -52,24 +52,27 @@ class PoseSolver:
 
         `size` is the image's width and height. Given a person's `prior`, the pose is fitted to the points anew.
         """
-        shape, visibility = self.shape, fit.visibility
-        points, middle = _with_label_shift(shape.mean_points, fit.points, shape.label_shift)
+        shape, points = self.shape, fit.points
         pose = landmarks_3d = parameters = None
         if model := shape.face_model:
-            pose, landmarks_3d, parameters = self._solve(model, Fit(points, fit.parameters), middle, size, prior)
-            if visibility is None:
-                visibility = model.visibility(parameters.item(YAW)).take(shape.nearest_ibug)
-        visibility, inside = _within_image(points, np.ones(len(points)) if visibility is None else visibility, *size)
-        confidence = fit.confidence * min(inside / _LEAST_INSIDE, 1) ** 4
-        face = Face(face_id, as_xy(points), visibility, confidence, pose, landmarks_3d, shape.scheme, outputs)
+            pose, landmarks_3d, parameters = self._solve(model, fit, size, prior)
+        visibility = shape.visibility_of(points, parameters, fit.visibility)
+        own_errors, errors = NO_ESTIMATE if fit.errors is None else fit.errors, shape.errors
+        visibility, confidence, uncertainty = _qualities(
+            points, visibility, fit.confidence, own_errors, shape.mean_points, errors.biases, errors.weights, *size
+        )
+        face = Face(
+            face_id, as_xy(points), visibility, confidence, pose, landmarks_3d, shape.scheme, outputs, {}, uncertainty
+        )
         return face, parameters
 
     def _solve(
-        self, model: MorphableModel, fit: Fit, middle: complex, size: tuple[int, int], prior: ShapePrior | None
+        self, model: MorphableModel, fit: Fit, size: tuple[int, int], prior: ShapePrior | None
     ) -> tuple[Pose, Doubles, Doubles]:
         """The pose, the landmarks in 3D, and the 3D model's parameters."""
         points, as_ibug, camera = fit.points, self.shape.scheme.as_ibug, self._camera_for(size)
         parameters = fit_parameters(model, as_ibug(points)) if fit.parameters is None else fit.parameters
+        middle = _middle(points)
         line_of_sight, focal = _ray(camera, middle), math.sqrt(camera.fx * camera.fy)
         if self.camera is not None:
             # Seen by a camera rotated to look straight at it, the face is centred and undistorted.
@@ -103,13 +106,8 @@ def _rotated_rays(rays: Points, to_camera: Doubles) -> Points:
 
 
 @kernel
-def _with_label_shift(mean: Points, points: Points, shift: float) -> tuple[Points, complex]:
-    """The points moved by the model's `label_shift`, and their middle."""
-    offset, moved, middle = shift * align(mean, points).axis, np.empty_like(points), 0j
-    for index in range(len(points)):
-        moved[index] = points[index] + offset
-        middle += moved[index]
-    return moved, middle * (1 / len(points))
+def _middle(points: Points) -> complex:
+    return complex(points.sum() * (1 / len(points)))  # NumPy's own mean costs 1% of a face.
 
 
 @kernel
@@ -143,11 +141,23 @@ def _back_project(
 
 
 @kernel
-def _within_image(points: Points, visibility: Doubles, width: int, height: int) -> tuple[Doubles, float]:
-    """Visibility with points outside the image at 0, and the share that are inside."""
+def _qualities(
+    points: Points,
+    visibility: Doubles,
+    confidence: float,
+    own_errors: Doubles,
+    mean: Points,
+    biases: Doubles,
+    weights: Doubles,
+    width: int,
+    height: int,
+) -> tuple[Doubles, float, Doubles]:
+    """Visibility, confidence and uncertainty, given that nothing can be seen outside the image."""
     result, inside = np.zeros(len(points)), 0
     for index in range(len(points)):
         if -0.5 <= points[index].real <= width - 0.5 and -0.5 <= points[index].imag <= height - 0.5:
             result[index] = visibility[index]
             inside += 1
-    return result, inside / len(points)
+    confidence *= min(inside / len(points) / _LEAST_INSIDE, 1) ** 4
+    size = abs(align(mean, points).axis)
+    return result, confidence, expected_errors(biases, weights, size, confidence, result, own_errors)

@@ -9,6 +9,7 @@ from facefit.detection.detector import Detection
 from facefit.detection.overlap import overlaps
 from facefit.estimators.estimator import Estimators
 from facefit.geometry.similarity import Similarity
+from facefit.imaging.glare import without_glare
 from facefit.imaging.picture import Picture
 from facefit.imaging.pyramid import Pyramid
 from facefit.models.loading import bundled_embedding, bundled_head
@@ -103,7 +104,8 @@ class TrackManager:
         found, is_cut = {}, False
         for track in tracks:
             last, shift = track.last, track.shift_by(self._clock)
-            context = TrackContext(self._finder.aligner, picture.pyramid, before, last.fit, last.box, shift, search)
+            image = without_glare(picture.pyramid, Similarity(last.box.centre + shift, last.box.axis))
+            context = TrackContext(self._finder.aligner, image, before, last.fit, last.box, shift, search)
             if fit := self._fit_again(context, picture, track.id == TENTATIVE):
                 observation = self._observe(picture.pyramid, fit)
                 if track.continues_as(observation):

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 from facefit.alignment.aligner import Fit
 from facefit.detection.detector import Detector
-from facefit.detection.external import DetectorFunction, as_detector
+from facefit.detection.external import DetectorFunction
 from facefit.errors import FacefitError
 from facefit.estimators.estimator import NOTHING_MEASURED, Estimators
 from facefit.geometry.camera import Camera, FieldOfView, camera_from
 from facefit.imaging.picture import Picture
 from facefit.io.images import ImageLike, read_picture
-from facefit.models.loading import ModelName
+from facefit.models.loading import ModelName, load_detector
 from facefit.pipeline.analyzer import Analyzer
 from facefit.pipeline.track_manager import TrackManager
 from facefit.results import Face, Faces, Frame
@@ -76,7 +76,7 @@ class Tracker:
         *,
         max_faces: int | None = None,
         min_face: float | None = None,
-        detector: Detector | DetectorFunction | None = None,
+        detector: ModelName | Detector | DetectorFunction | None = None,
         estimate: Iterable[str] | None = None,
         strategy: str = "landmarks",
         smooth: bool = True,
@@ -85,7 +85,7 @@ class Tracker:
         check_strategy(strategy)
         check_workers(threads)
         analyzer = model if isinstance(model, Analyzer) else Analyzer(model)
-        given: Any = {"max_faces": max_faces, "min_face": min_face, "detector": detector and as_detector(detector)}
+        given: Any = {"max_faces": max_faces, "min_face": min_face, "detector": detector and load_detector(detector)}
         self._finder = replace(analyzer.finder, **{name: value for name, value in given.items() if value is not None})
         self._pose_solver = analyzer.pose_solver if camera is None else replace(analyzer.pose_solver, camera=camera)
         self._estimators = analyzer.estimators if estimate is None else Estimators(estimate, self._pose_solver.shape)
@@ -161,7 +161,7 @@ class Tracker:
     def _face(self, sample: _Sample, size: tuple[int, int]) -> Face:
         track, fit = sample.track, sample.fit
         if self._smooth:
-            fit = Fit(sample.landmarks.means, fit.parameters, fit.confidence, fit.visibility)
+            fit = Fit(sample.landmarks.means, fit.parameters, fit.confidence, fit.visibility, fit.errors)
         face, parameters = self._pose_solver(fit, size, track.id, self._estimators.outputs, track.shape.prior)
         if self._adapt and parameters is not None and face.confidence > _SURE_ENOUGH_TO_LEARN:
             track.shape.learn(parameters)

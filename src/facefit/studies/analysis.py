@@ -37,6 +37,7 @@ class Settings:
     adapt: bool = True
     estimate: tuple[str, ...] = ()
     layout: str = "facefit"
+    detector: str = "default"
 
     def __post_init__(self) -> None:
         check_excerpt(self.start, self.end)
@@ -50,9 +51,9 @@ class Settings:
 
 @lru_cache(maxsize=1)
 def analyzer_for(settings: Settings, model_stamp: object = None) -> Analyzer:
-    """A worker loads its model once. The stamp tells a retrained model from an older one at the same path."""
-    camera, max_faces, min_face = camera_from(settings.camera, settings.fov), settings.max_faces, settings.min_face
-    return Analyzer(settings.model, 1, camera, max_faces=max_faces, min_face=min_face, estimate=settings.estimate)
+    """A worker loads its models once. The stamp tells retrained models from older ones at the same paths."""
+    options = {name: getattr(settings, name) for name in ("max_faces", "min_face", "detector", "estimate")}
+    return Analyzer(settings.model, 1, camera_from(settings.camera, settings.fov), **options)
 
 
 def analyse(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ def crop_files(
     size: int | None = None,
     *,
     model: ModelName = "default",
+    detector: ModelName = "default",
     max_faces: int | None = None,
     min_face: float | None = None,
     start: float | None = None,
@@ -39,7 +41,7 @@ def crop_files(
         The folder to write into.
     template, size
         As for cutting faces out of one image.
-    model, max_faces, min_face, start, end, overwrite, progress
+    model, detector, max_faces, min_face, start, end, overwrite, progress
         As for `run`.
 
     Returns
@@ -56,7 +58,7 @@ def crop_files(
 
     folder = Path(output)
     settings = Settings(os.fspath(model), max_faces=max_faces, min_face=min_face, start=start, end=end)
-    export = Export(inputs, folder, settings)
+    export = Export(inputs, folder, replace(settings, detector=os.fspath(detector)))
     check_crop(template, size, export.analyzer.scheme)
     with owning(folder, is_folder=True), showing_progress(progress):
         return export.each_file(write)

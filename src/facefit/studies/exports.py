@@ -11,7 +11,7 @@ from facefit.errors import cause_of
 from facefit.io.media import Media, digest_of, find_media, stamp
 from facefit.io.outputs import PathLike, as_paths, extended
 from facefit.io.pictures import save_picture
-from facefit.models.loading import model_path
+from facefit.models.loading import detector_path, model_path
 from facefit.results import Face
 from facefit.runtime.kernel import Bytes
 from facefit.runtime.progress import progress_bar
@@ -34,7 +34,8 @@ class ExportSummary:
 
 class Export:
     def __init__(self, inputs: PathLike | Iterable[PathLike], folder: Path, settings: Settings) -> None:
-        self._settings, self.analyzer = settings, analyzer_for(settings, tuple(stamp(model_path(settings.model))))
+        stamps = *stamp(model_path(settings.model)), *stamp(detector_path(settings.detector))
+        self._settings, self.analyzer = settings, analyzer_for(settings, stamps)
         self._inputs = find_media(as_paths(inputs), [folder])
         self.summary = ExportSummary(self._inputs.passed_over)
 

@@ -15,7 +15,7 @@ from facefit.io.tables.formats import Part
 from facefit.io.tables.record import Record, Report
 from facefit.models.loading import BUNDLED_NAMES
 from facefit.studies.analysis import Settings
-from facefit.studies.tasks import Outcome, Task
+from facefit.studies.tasks import Outcome, Plan, Task
 
 _ADVICE = "pass `overwrite` to replace it"
 
@@ -36,7 +36,7 @@ def write_record(record: Record, table: Path, parts: Path) -> None:
         draft.write_text(record.text())
 
 
-def read_record(table: Path, parts: Path, settings: Settings, model_digest: str) -> Record | None:
+def read_record(table: Path, parts: Path, settings: Settings, plan: Plan) -> Record | None:
     """The record of the table that is there. Refuses a table that this job must not replace."""
     record = Record.read(table)
     if record is None and Record.path_for(table).exists():
@@ -50,10 +50,11 @@ def read_record(table: Path, parts: Path, settings: Settings, model_digest: str)
         raise FacefitError(f"{table}: exists, and is not as a facefit run left it; {_ADVICE}")
     before = Settings().as_json() | record.settings  # An older record lacks the newer settings.
     changed = [name for name, value in settings.as_json().items() if value != before[name]]
-    if model_digest == record.model.get("sha256"):
-        changed = [name for name in changed if name != "model"]
-    elif settings.model not in BUNDLED_NAMES:  # A bundled model changes with facefit, not by the user's choice.
-        changed = sorted({*changed, "model"})
+    for name, digest in ("model", plan.model_digest), ("detector", plan.detector_digest):
+        if digest == getattr(record, name).get("sha256"):
+            changed = [other for other in changed if other != name]
+        elif getattr(settings, name) not in BUNDLED_NAMES:  # A bundled model changes with facefit, not by choice.
+            changed = sorted({*changed, name})
     if changed:
         names = ", ".join(changed).replace("layout", "format")
         raise FacefitError(f"{table}: was made with other settings ({names}); {_ADVICE}")

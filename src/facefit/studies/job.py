@@ -18,7 +18,7 @@ from facefit.io.outputs import extended, is_stream, owning, real, replacing, wri
 from facefit.io.tables.formats import format_of
 from facefit.io.tables.layouts import TableSpec
 from facefit.io.tables.record import Record, Report
-from facefit.models.loading import BUNDLED_NAMES, model_card, model_path
+from facefit.models.loading import BUNDLED_NAMES, detector_path, model_card, model_path
 from facefit.runtime.progress import progress_bar
 from facefit.studies import history
 from facefit.studies.analysis import LOGGER, Settings, analyzer_for
@@ -77,7 +77,7 @@ class Job:
         parts = extended(real(table), ".", ".parts")
         plan, tasks, passed_over = self._prepare(table, parts)
         with owning(table), self._owning_pictures():
-            record = None if self.overwrite else history.read_record(table, parts, self.settings, plan.model_digest)
+            record = None if self.overwrite else history.read_record(table, parts, self.settings, plan)
             stored = history.stored_outcomes(table, record, tasks) if record else {}
             outcomes = self._work(plan, tasks, stored, is_private=_is_private(table))
             if record and _is_as_stored(outcomes, record):
@@ -89,22 +89,27 @@ class Job:
 
     def _prepare(self, table: Path, parts: Path) -> tuple[Plan, list[Task], Counter[str]]:
         settings, suffix = self.settings, table.suffix.lower()
-        model_file = model_path(settings.model).absolute()
+        model_file, detector_file = model_path(settings.model).absolute(), detector_path(settings.detector).absolute()
         if settings.model not in BUNDLED_NAMES:
             settings = replace(settings, model=str(model_file))
-        model_digest = history.sha256_of(model_file)
-        analyzer = analyzer_for(settings, model_digest)
+        if settings.detector != "default":
+            settings = replace(settings, detector=str(detector_file))
+        model_digest, detector_digest = history.sha256_of(model_file), history.sha256_of(detector_file)
+        analyzer = analyzer_for(settings, (model_digest, detector_digest))
         if self.plot:
             require("matplotlib", "plots")
         outputs = self.draw, self.plot, table, Record.path_for(table)
         inputs = find_media(self.inputs, [path for path in outputs if path])
         has_camera, is_one_file = analyzer.pose_solver.camera is not None, len(inputs.media) == 1
         spec = TableSpec(analyzer.scheme.points, analyzer.estimators.outputs, has_camera, is_one_file)
-        plan = Plan(settings, model_digest, program_digest(), spec, suffix, parts, secrets.token_hex(4))
+        plan = Plan(
+            settings, model_digest, detector_digest, program_digest(), spec, suffix, parts, secrets.token_hex(4)
+        )
         drawings, plots = drawing_paths(inputs.media, self.draw), plot_paths(inputs.media, self.plot)
         check_distinct(inputs.media, [*drawings, *plots])
 
-        shared = digest_of_values(plan.program_digest, replace(settings, model=model_digest), plan.layout.names, suffix)
+        by_content = replace(settings, model=model_digest, detector=detector_digest)
+        shared = digest_of_values(plan.program_digest, by_content, plan.layout.names, suffix)
         home = real(table).parent
         folder_location = cache(lambda folder: location_of(real(folder), home))
         tasks = []
@@ -153,6 +158,7 @@ class Job:
             model = {"sha256": plan.model_digest, **model_card(plan.settings.model)}
             files = {report.location: report for report in reports}
             record = Record(VERSION, self.settings.as_json(), model, history.sha256_of(draft), files)
+            record.detector = {"sha256": plan.detector_digest, **model_card(detector_path(plan.settings.detector))}
             history.write_record(record, history.pending(plan.parts), plan.parts)
         history.write_record(record, table, plan.parts)
 

@@ -31,6 +31,7 @@ def label(
     output: PathLike,
     *,
     model: ModelName = "accurate",
+    detector: ModelName = "default",
     format: LabelFormat = "pts",
     every: int = 30,
     max_faces: int | None = None,
@@ -52,7 +53,7 @@ def label(
         "pts" for a file beside each crop, or "coco" for COCO keypoints as CVAT imports them.
     every
         In video, take one frame in this many.
-    model, max_faces, min_face, overwrite, progress
+    model, detector, max_faces, min_face, overwrite, progress
         As for `run`.
 
     Returns
@@ -80,7 +81,8 @@ def label(
     if format not in _WRITERS or every < 1:
         raise FacefitError(f"`format` must be {' or '.join(_WRITERS)}, and `every` at least 1")
     folder, ledger = Path(output), Path(output, _LEDGER)
-    export = Export(inputs, folder, Settings(os.fspath(model), max_faces=max_faces, min_face=min_face))
+    settings = Settings(os.fspath(model), max_faces=max_faces, min_face=min_face, detector=os.fspath(detector))
+    export = Export(inputs, folder, settings)
     with owning(folder, is_folder=True), showing_progress(progress):
         writer = _WRITERS[format](folder, export.analyzer.pose_solver.shape)
         earlier, done = set(ledger.read_text().splitlines() if ledger.exists() else ()), set[str]()

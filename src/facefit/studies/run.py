@@ -22,6 +22,7 @@ def run(
     draw: PathLike | None = None,
     plot: PathLike | None = None,
     model: ModelName = "default",
+    detector: ModelName = "default",
     format: str = "facefit",
     estimate: Iterable[str] | None = None,
     fov: float | None = None,
@@ -52,6 +53,8 @@ def run(
         Where to draw the results, and to plot each video's: a file for one input, or a folder.
     model, camera, max_faces, min_face
         As for `Analyzer`.
+    detector
+        The file of a detector that you trained.
     format
         The table's columns: "facefit" or "openface".
     estimate
@@ -75,7 +78,7 @@ def run(
     names = ESTIMATORS if estimate is None else [estimate] if isinstance(estimate, str) else estimate
     further = tuple(sorted({*names} - {*ALWAYS, "none"}))
     settings = Settings(os.fspath(model), fov, camera, max_faces, min_face, start, end, estimate=further, layout=format)
-    settings = replace(settings, strategy=strategy, smooth=smooth, adapt=adapt)
+    settings = replace(settings, detector=os.fspath(detector), strategy=strategy, smooth=smooth, adapt=adapt)
     job = Job(as_paths(inputs), settings, optional_path(draw), optional_path(plot), workers, cluster, overwrite)
     with showing_progress(progress):
         return job.save(Path(output)) if isinstance(output, str | os.PathLike) else job.stream(output)

@@ -35,6 +35,7 @@ class Plan:
 
     settings: Settings
     model_digest: str
+    detector_digest: str
     program_digest: str
     spec: TableSpec
     suffix: str
@@ -148,7 +149,7 @@ def _run(plan: Plan, layout: Layout, table_format: Format, task: Task) -> Outcom
 
 def _frames(plan: Plan, task: Task, report: Report) -> Iterator[Frame]:
     """The file's results, drawn and plotted on the way. What goes wrong is reported, and the frames so far stay."""
-    media, analyzer = task.media, analyzer_for(plan.settings, plan.model_digest)
+    media, analyzer = task.media, analyzer_for(plan.settings, (plan.model_digest, plan.detector_digest))
     with _reporting(media, report), ExitStack() as stack:
         report.digest = digest_of(media.path)
         watchers: list[Watcher] = []

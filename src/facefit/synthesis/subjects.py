@@ -60,12 +60,17 @@ class Subject:
     parameters: Doubles | None = None
     """Of the 3D model, if it fits."""
     turned: Turned | None = None
+    visibility: Doubles | None = None
+    """Of each point in the photo, if that is known."""
 
     @classmethod
     def load(cls, face: LabelledFace, points: Points, scheme: Scheme) -> Subject:
-        """Read a face, keeping no more of its photo than training can use. `points` has no NaN."""
-        image, tight = read_pyramid(face.image), Similarity.around(points, 0)
-        labelled = ~np.isnan(face.points)
+        return cls.cut(read_pyramid(face.image), face, points, scheme)
+
+    @classmethod
+    def cut(cls, image: Pyramid, face: LabelledFace, points: Points, scheme: Scheme) -> Subject:
+        """With no more of its photo than training can use. `points` has no NaN."""
+        tight, labelled = Similarity.around(points, 0), ~np.isnan(face.points)
         box = None if face.box is None else Similarity.of_box(face.box)
         if tight.size <= _LARGEST_FACE and image.height * image.width <= (_CONTEXT * tight.size) ** 2:
             return cls(image, points, scheme, labelled, box)

@@ -8,35 +8,64 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from facefit.datasets.dataset import is_validation, read_dataset
-from facefit.datasets.scenes import read_empty_scenes, read_scenes
+from facefit.datasets.dataset import read_dataset
 from facefit.models.files import BUNDLED, write_model
 from facefit.models.loading import save_aligner
 from facefit.runtime.progress import showing_progress
+from facefit.training.detector_data import bundled_crops, bundled_scenes
+from facefit.training.detectors import train_detector
 from facefit.training.faces import TrainingFaces
 from facefit.training.head_mesh import build_head
 from facefit.training.identity import train_embedding
-from facefit.training.runs import Training
-from facefit.training.scenes import Photo, landmark_photos
-lazy from facefit.training.networks.detector import train_detector
+from facefit.training.labelled_sets import read_labelled_sets
+from facefit.training.labelling import write_labels
+from facefit.training.runs import DETECTOR, Training, training_photos
+from facefit.training.teacher_data import bundled_lessons
+from facefit.training.teachers import Teacher, load_teacher
+lazy from facefit.training.networks import backbone, dinov2
+lazy from facefit.training.networks.teacher import training
+lazy from facefit.training.networks.teacher.labeller import Labeller
 
 _RESEARCH = "Non-commercial research only, like its training data. See TERMS.md beside the bundled models."
 _ICT_TERMS = "MIT, copyright 2020 USC Institute for Creative Technologies. See TERMS.md."
 _W300 = "300-W (Sagonas et al. 2013)"
 _WFLW = "WFLW (Wu et al. 2018)"
 _WIDER = "WIDER FACE (Yang et al. 2016)"
+_MERL_RAV = "MERL-RAV (Kumar et al. 2020)"
+_UTKFACE = "UTKFace (Zhang et al. 2017)"
+_PETS = "Asirra's cats and dogs (Elson et al. 2007)"
 _NO_FACE = "photos with no face, model-labelled, from ImageNet and BSDS500"
 _ICT = "ICT Face Model (Li et al. 2020)"
 _IMAGENET = "timm/mobilenetv2_100.ra_in1k, trained on ImageNet"
+_LFW = "LFW (Huang et al. 2007)"
+_TAUGHT = [
+    _W300,
+    _WFLW,
+    _MERL_RAV,
+    _WIDER,
+    _UTKFACE,
+    _LFW,
+    "points, model-labelled by a teacher from facebook/dinov2-base",
+]
 _DATA = {
     "head": [_ICT],
-    "detector": [_WIDER, _W300, _WFLW, _NO_FACE],
+    "detector": [
+        _WIDER,
+        _W300,
+        _MERL_RAV,
+        _UTKFACE,
+        _PETS,
+        _NO_FACE,
+        _IMAGENET,
+        "boxes and rolls, model-labelled by default",
+        "a teacher from facebook/dinov2-base",
+    ],
     "embedding": [_W300, _ICT],
     "ccr": [_W300, _ICT],
-    "accurate": [_W300, _WFLW, _WIDER, _NO_FACE, _ICT, _IMAGENET],
-    "default": [_W300, f"{_WFLW} and {_WIDER}, model-labelled by accurate", _NO_FACE, _ICT],
+    "default": [*_TAUGHT, _NO_FACE, _ICT],
+    "accurate": [*_TAUGHT, _NO_FACE, _ICT, _IMAGENET],
 }
 
 
@@ -46,45 +75,74 @@ def card(name: str) -> dict[str, Any]:
     return {"name": name, "command": command, "seed": 0, "data": _DATA[name], "terms": terms}
 
 
-def _head(data: Path, work: Path, into: Path) -> None:
-    write_model(into / "head.facefit", "head", build_head(data / "ict-facekit/face_model.npz"), card("head"))
+class Build(NamedTuple):
+    data: Path
+    work: Path
+    """For checkpoints, and the teacher's labels."""
+    into: Path
+    device: str
 
 
-def _detector(data: Path, work: Path, into: Path) -> None:
-    scenes = read_scenes(data / "scenes/train.csv") + read_empty_scenes(data / "scenes/no-face")
-    photos = [Photo.of_scene(scene) for scene in scenes if not is_validation(scene.image)]
-    for dataset in (read_dataset(data / name, training=True) for name in ("300w", "wflw")):
-        photos += landmark_photos([face for face in dataset.faces if not is_validation(face.image)], dataset.scheme)
-    detector = train_detector(photos, checkpoints=work)
-    write_model(into / "detector.facefit", "detector", detector, card("detector"))
+def _head(build: Build) -> None:
+    head = build_head(build.data / "ict-facekit/face_model.npz")
+    write_model(build.into / "head.facefit", "head", head, card("head"))
 
 
-def _embedding(data: Path, work: Path, into: Path) -> None:
-    model = train_embedding(TrainingFaces.load(read_dataset(data / "300w", training=True)))
-    write_model(into / "embedding.facefit", "embedding", model, card("embedding"))
+def _detector(build: Build) -> None:
+    run = Training(
+        DETECTOR, backbone=backbone.download_weights(), checkpoint=build.work / "detector", device=build.device
+    )
+    detector = train_detector(bundled_scenes(build.data), run, bundled_crops(build.data), dinov2.download_weights())
+    write_model(build.into / "detector.facefit", "detector", detector, card("detector"))
 
 
-def training_of(name: str, data: Path) -> Training:
+def _embedding(build: Build) -> None:
+    model = train_embedding(TrainingFaces.load(read_dataset(build.data / "300w", training=True)))
+    write_model(build.into / "embedding.facefit", "embedding", model, card("embedding"))
+
+
+def _teacher(build: Build) -> None:
+    """It is not bundled: its checkpoint and its labels stay in the work folder."""
+    sets = read_labelled_sets(build.data)
+
+    def teacher() -> Teacher:
+        network = training.new_network(sets, dinov2.download_weights())
+        schedule = replace(training.SCHEDULE, checkpoint=build.work / "teacher", device=build.device)
+        training.train(network, sets, training_photos(build.data / "scenes/no-face"), schedule)
+        for each in sets:
+            print(f"{each.name}: validation NME {training.validation_nme(network, each):.2f}")
+        return load_teacher(Labeller(network), build.device)
+
+    write_labels(teacher, bundled_lessons(build.data, sets), build.work / "labels")
+
+
+def training_of(name: str, build: Build) -> Training:
     """How a bundled landmark model is trained on 300-W."""
-    network = partial(Training, extra=data / "wflw", backgrounds=data / "scenes/no-face")
-    return {
-        "ccr": Training("ccr"),
-        "accurate": network("heatmap"),
-        "default": network("deep-ccr", teacher="accurate", unlabelled=data / "scenes/train"),
-    }[name]
+    if name == "ccr":
+        return Training("ccr")
+    folders = {
+        "backgrounds": build.data / "scenes/no-face",
+        "taught": build.work / "labels",
+        "checkpoint": build.work / name,
+    }
+    return Training("deep-ccr" if name == "default" else "ensemble", device=build.device, **folders)  # type: ignore[arg-type]
 
 
-def _landmarks(name: str, data: Path, work: Path, into: Path) -> None:
-    training = replace(training_of(name, data), checkpoint=work / f"{name}.pt", teacher_labels=work / "labels")
-    model = training.run(read_dataset(data / "300w", training=True))
-    save_aligner(into / f"{name}.facefit", model, {"method": training.method, **card(name)})
+def _landmarks(name: str, build: Build) -> None:
+    training, trainer = training_of(name, build), None
+    if training.taught:
+        _teacher(build)
+        trainer = f"facefit.training.networks.bundled_recipes:{name}"
+    model = training.run(read_dataset(build.data / "300w", training=True), trainer)
+    save_aligner(build.into / f"{name}.facefit", model, {"method": training.method, **card(name)})
 
 
-BUILDERS: dict[str, Callable[[Path, Path, Path], None]] = {
+BUILDERS: dict[str, Callable[[Build], None]] = {
     "head": _head,
     "detector": _detector,
     "embedding": _embedding,
-    **{name: partial(_landmarks, name) for name in ("ccr", "accurate", "default")},
+    "teacher": _teacher,
+    **{name: partial(_landmarks, name) for name in ("ccr", "default", "accurate")},
 }
 
 
@@ -94,9 +152,10 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path, default=Path("out/checkpoints"), help="delete it to start afresh")
     parser.add_argument("--into", type=Path, default=BUNDLED, help="by default, in place of the bundled one")
+    parser.add_argument("--device", default="cpu", help="for the networks, such as cuda")
     arguments = parser.parse_args()
     with showing_progress():
-        BUILDERS[arguments.name](arguments.data, arguments.work, arguments.into)
+        BUILDERS[arguments.name](Build(arguments.data, arguments.work, arguments.into, arguments.device))
 
 
 if __name__ == "__main__":

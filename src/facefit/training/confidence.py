@@ -36,6 +36,8 @@ def chance_of_good_fit(points: Points, truth: Points) -> float:
 
 def misplaced(start: Similarity, rng: Generator) -> Similarity:
     """A start that is on its side or upside down, or far off its face."""
+    if rng.random() < 0.25:  # Half a turn about the eyes leaves them where a face's would be.
+        return start.moved(-1j * rng.uniform(0, 0.65), -random_stretch(rng, 0.08, 12))
     if rng.random() < 0.3:
         return start.moved(0j, np.exp(1j * rng.uniform(1.2, 2 * np.pi - 1.2)))
     return start.moved(rng.uniform(0.6, 1.5) * random_stretch(rng, 0, 180), 0.7 * random_stretch(rng, 0.5, 60))
@@ -48,8 +50,10 @@ def as_negative(example: Example, rng: Generator, backgrounds: Sequence[Pyramid]
         image = backgrounds[int(rng.integers(len(backgrounds)))]
         centre = complex(image.width * rng.random(), image.height * rng.random())
         size = min(image.height, image.width) * rng.uniform(0.1, 1)
-        start = Similarity(centre, size * random_stretch(rng, 0, 40))
-        return replace(example, image=image, start=start, points=example.points + _FAR_AWAY)
+        view = image.view(
+            Similarity(centre, size * random_stretch(rng, 0, 40)), example.image.width, example.start.size
+        )
+        return replace(example, image=Pyramid.of(np.rint(view).astype(np.uint8)), points=example.points + _FAR_AWAY)
     if rng.random() < 0.85:
         return replace(example, start=misplaced(example.start, rng))
     image = example.image
@@ -92,7 +96,9 @@ def calibrate(
         return fit.points, features[1:]
 
     rng = np.random.default_rng(seed)
-    stream = Examples(faces, 0.25, PoseRange(), Augmentation(0.35, 0.7)).stream(faces.validation, rng, starts=2)
+    stream = Examples(faces, 0.25, PoseRange(), Augmentation(0.3, 0.6, 0.2), small_share=0.15).stream(
+        faces.validation, rng, starts=2
+    )
     drawn = (next(stream) for _ in progress(range(min(25 * len(faces.validation), 4000)), "Confidence"))
     examples = (as_negative(each, rng, faces.backgrounds) if rng.random() < 0.25 else each for each in drawn)
     of_negatives = [read(*each)[1][1:] for each in hard_negatives]

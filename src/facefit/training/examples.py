@@ -6,20 +6,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
+from facefit.alignment.shape_model import transform_face
 from facefit.geometry.schemes import PARTS
 from facefit.geometry.similarity import Points, Similarity
+from facefit.imaging.glare import without_glare
 from facefit.imaging.pyramid import Pyramid
 from facefit.imaging.window import Window
 from facefit.morphable.fitting import refine_parameters
 from facefit.morphable.model import RIGID, transformed
 from facefit.runtime.kernel import Array, Doubles
-from facefit.synthesis.augmentation import jittered
+from facefit.synthesis.augmentation import jittered, shrunk, small_face
 from facefit.synthesis.eyelids import shut_eyes
 from facefit.synthesis.subjects import PoseRange, Subject
 from facefit.synthesis.views import Augmentation, View, augmented_view
 from facefit.training.faces import TrainingFaces, random_start
 
 _SPAN = 1.9  # The side of a view, in faces.
+_FACE_SIZES = 75, 130  # In a view, unless the photo's own is smaller.
+LARGEST_SIDE = round(_SPAN * _FACE_SIZES[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,7 @@ class Examples:
     augmentation: Augmentation
     mirrored_share: float = 0.5
     blinking_share: float = 0.0
+    small_share: float = 0.0
 
     def stream(self, subjects: Sequence[Subject], rng: Generator, starts: int = 3) -> Iterator[Example]:
         while True:
@@ -60,7 +65,7 @@ class Examples:
         if rng.random() < self.synthesized_share:
             subject = subject.posed(rng, self.poses)
         tight = Similarity.around(subject.points, 0)
-        size = min(tight.size, rng.uniform(75, 130))
+        size = min(tight.size, rng.uniform(*_FACE_SIZES))
         mirrored = rng.random() < self.mirrored_share and bool(subject.scheme.mirror)
         window = Window(Similarity(tight.centre, complex(tight.size / size)), mirrored)
         side = round(_SPAN * size)
@@ -77,7 +82,11 @@ class Examples:
         else:
             start = random_start(rng, points, self.faces.shape)
         image = Pyramid.of(np.rint(view.pixels).astype(np.uint8))
-        return Example(image, points, view.labelled, parameters, view.uncovered, view.facing, start)
+        image = without_glare(image, self.faces.shape.frame_of(points)) if self.augmentation.hard else image
+        example = Example(image, points, view.labelled, parameters, view.uncovered, view.facing, start)
+        if self.small_share and rng.random() < self.small_share:
+            return _shrunk(example, max(size / small_face(rng), 1), rng)
+        return example
 
     def _blinking(self, view: View, points: Points, parameters: Doubles, amount: float) -> tuple[Points, Doubles]:
         """Shut the view's eyes, if both are in plain view."""
@@ -88,3 +97,13 @@ class Examples:
             return points, parameters
         points = shut_eyes(view.pixels, points, amount)
         return points, np.append(parameters[:RIGID], refine_parameters(model, parameters, points, steps=1)[RIGID:])
+
+
+def _shrunk(example: Example, factor: float, rng: Generator) -> Example:
+    side = round(example.image.width / factor)
+    image = shrunk(example.image, side, rng)
+    step = example.image.width / side
+    to_sharp = Similarity((step - 1) / 2 * (1 + 1j), complex(step))
+    points, parameters = transform_face(example.points, example.parameters, to_sharp.inverse())
+    start = to_sharp.inverse().moved(*example.start)
+    return replace(example, image=image, points=points, parameters=parameters, start=start)

@@ -1,12 +1,10 @@
 """One run of any training method: its options, and what it records."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
-
-import numpy as np
 
 from facefit.alignment.aligner import Aligner
 from facefit.datasets.dataset import Dataset, is_validation, read_dataset
@@ -15,10 +13,16 @@ from facefit.io.images import read_pyramid
 from facefit.io.media import find_photos
 from facefit.models.loading import ModelName, model_card
 from facefit.models.registry import METHODS
+from facefit.training.error_model import with_error_model
 from facefit.training.faces import TrainingFaces, held_out
 from facefit.training.teachers import is_model
 from facefit.version import VERSION
 
+DETECTOR = "detector"
+"""The one method that does not train landmarks."""
+
+_OPTIONS = {name: (*method.options, "synthesized") for name, method in METHODS.items()}
+_OPTIONS[DETECTOR] = "start_from", "backbone", "device"
 _MODULE_CARD = {"name": "a PyTorch module"}
 
 
@@ -42,24 +46,27 @@ class Training:
     checkpoint: Path | None = None
     teacher_labels: Path | None = None
     """The folder that keeps them, for a later training with the same teacher and faces."""
+    taught: Path | None = None
+    """In place of `teacher`, labels that one has already given."""
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise FacefitError(f"no method '{self.method}'; choose from {', '.join(METHODS)}")
+        if self.method not in _OPTIONS:
+            raise FacefitError(f"no method '{self.method}'; choose from {', '.join(_OPTIONS)}")
         if not (0 < self.effort < 1000 and 0 <= (self.synthesized or 0) <= 1 and self.seed >= 0):
             raise FacefitError("`effort` must be above 0, `synthesized` from 0 to 1, and `seed` 0 or more")
-        for option in (option for method in METHODS.values() for option in method.options):
-            if getattr(self, option) != getattr(Training, option) and option not in METHODS[self.method].options:
-                takers = " or ".join(name for name, method in METHODS.items() if option in method.options)
+        for option in (option for options in _OPTIONS.values() for option in options):
+            if getattr(self, option) != getattr(Training, option) and option not in _OPTIONS[self.method]:
+                takers = " or ".join(name for name, options in _OPTIONS.items() if option in options)
                 raise FacefitError(f"`{option}` works only with `method` {takers}")
         if self.teacher is None and (self.unlabelled or (self.extra and self.method == "deep-ccr")):
             raise FacefitError("`unlabelled`, and `extra` for deep-ccr, need a `teacher`")
 
-    def run(self, dataset: Dataset) -> Aligner:
-        train: Callable[[TrainingFaces, Training], Aligner] = resolve_name(METHODS[self.method].trainer)
+    def run(self, dataset: Dataset, trainer: str | None = None) -> Aligner:
+        """`trainer` names one in place of the method's own."""
+        train: Callable[[TrainingFaces, Training], Aligner] = resolve_name(trainer or METHODS[self.method].trainer)
         backgrounds = [read_pyramid(path) for path in training_photos(self.backgrounds)]
         faces = TrainingFaces.load(dataset, backgrounds)
-        return _with_label_shift(train(faces, self), faces)
+        return with_error_model(train(faces, self), faces, self.seed)
 
     def card(self, dataset: Dataset, terms: str) -> dict[str, Any]:
         """Datasets go by name only: a model is shared, and a path can give away a person or a study."""
@@ -73,7 +80,7 @@ class Training:
         card["validation"] = f"{count} held-out faces" if count else "its own training faces: too few to hold any out"
         if parents:
             card["derived_from"] = [model_card(each) if is_model(each) else _MODULE_CARD for each in parents]
-        if self.method == "heatmap":
+        if self.method in ("heatmap", "ensemble"):
             card["includes"] = "facefit's face detector, for non-commercial research only"
         return card
 
@@ -86,15 +93,6 @@ class Training:
 
     def extra_faces(self) -> TrainingFaces | None:
         return TrainingFaces.load(read_dataset(self.extra, training=True)) if self.extra else None
-
-
-def _with_label_shift(model: Any, faces: TrainingFaces) -> Any:
-    shifts = []
-    for subject in faces.training[:: 1 + len(faces.training) // 600]:
-        fit = model.fit_box(subject.image, faces.shape.tight_frame_of(subject.points))
-        gaps = (subject.points - fit.points) / model.shape.frame_of(fit.points).axis
-        shifts.append(gaps[subject.labelled].real.mean())
-    return replace(model, shape=replace(model.shape, label_shift=round(float(np.median(shifts)), 5)))
 
 
 def training_photos(folder: Path | None) -> list[Path]:

@@ -10,7 +10,7 @@ from facefit.geometry.similarity import Points, Similarity
 from facefit.morphable.model import SCALE_X, WIDTH, inner_product, project, transformed
 from facefit.runtime.kernel import Doubles, Floats, helper, kernel, thin_kernel
 
-_DAMPING = 4.0  # Square millimetres. Keeps the step small in parameters that the points say little about.
+DAMPING = 4.0  # Square millimetres. Keeps the step small in parameters that the points say little about.
 
 
 @kernel
@@ -78,7 +78,7 @@ def couple(points: Points, parameters: Doubles, table: Floats, parameter_rate: f
         gap = points[index] - projected[index]
         gaps[0, index], gaps[1, index] = gap.real, gap.imag
         points[index] -= point_rate * gap
-    damping = _DAMPING * np.exp(2 * parameters[SCALE_X])
+    damping = DAMPING * np.exp(2 * parameters[SCALE_X])
     for index in range(len(parameters)):
         hessian = inner_product(jacobian, index, jacobian, index) + damping
         parameters[index] += parameter_rate * inner_product(jacobian, index, gaps, 0) / hessian

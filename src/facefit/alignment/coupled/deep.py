@@ -22,9 +22,12 @@ from facefit.runtime.layers.network import Network, PackedNetwork
 STAGES_FROM_A_SHAPE = 2
 PATCH_FEATURES = 32
 OFFSET, GATE, UNCOVERED, LOCAL_OUTPUTS = 0, 2, 3, 4
-"""A patch's own outputs: its landmark's offset in x and y, and the logits of trusting that and of being in view."""
+"""A patch's outputs for each of its two landmarks: an offset, and the logits of trusting that and of being in view."""
 BIAS, OWN_LOGIT, LOG_LAST_MOVE, LOG_REPROJECTION_ERROR, FACE_LOGIT, CONFIDENCE_FEATURES = range(6)
 """What the confidence head reads."""
+
+USUAL_ERROR = 0.02
+"""In faces."""
 
 _SURE_FACE_LOGIT = 4  # Beyond a plain yes, the face classifier says nothing about the fit.
 
@@ -38,13 +41,16 @@ class OutputLayout(NamedTuple):
     """A logit for each landmark, like `facing`."""
     facing: int
     good_fit: int
+    errors: int
+    """The log of each landmark's, in `USUAL_ERROR`s."""
     end: int
 
 
 @portable
 def output_layout(points: int, state_size: int, patches: int) -> OutputLayout:
     uncovered = state_size + patches
-    return OutputLayout(state_size, uncovered, uncovered + points, uncovered + 2 * points, uncovered + 2 * points + 1)
+    good_fit = uncovered + 2 * points
+    return OutputLayout(state_size, uncovered, uncovered + points, good_fit, good_fit + 1, good_fit + 1 + points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +69,8 @@ class DeepStage:
 
 
 class _PackedStage(NamedTuple):
-    landmarks: Array
-    face_sizes: Doubles
+    served: Array
+    scales: Doubles
     side: int
     network: PackedNetwork
     projection: PackedDense
@@ -81,6 +87,7 @@ class _PackedCascade(NamedTuple):
     confidence_head: Doubles
     face_classifier: Doubles
     """Empty if there is none."""
+    estimates_errors: bool
 
 
 class Reading(NamedTuple):
@@ -94,23 +101,25 @@ class Reading(NamedTuple):
 class DeepCascade:
     shape: ShapeModel
     stages: tuple[DeepStage, ...]
-    """The first reads one patch, of the whole face. The last reads every landmark, in order."""
+    """The first reads one patch, of the whole face. The last serves every landmark."""
     confidence_head: Doubles
     """Weights on the confidence features, which give the log odds of a good fit."""
     face_classifier: Doubles | None = None
     """Weights on the hidden layers, then a bias, which give the log odds of a face against a hard negative."""
+    estimates_errors: bool = False
 
     def __post_init__(self) -> None:
         count, fits = self.shape.count, self.confidence_head.shape == (CONFIDENCE_FEATURES,)
         for stage in self.stages:
-            landmarks = stage.patches.landmarks
-            layout = output_layout(count, self.shape.state_size, len(landmarks))
-            fits &= stage.regressors[-1].biases.size >= (layout.end if stage is self.stages[-1] else layout.uncovered)
-            fits &= landmarks.max() < count and len(stage.local_head.biases) == len(landmarks)
+            served = stage.patches.served
+            layout = output_layout(count, self.shape.state_size, len(served))
+            end = layout.end if self.estimates_errors else layout.errors
+            fits &= stage.regressors[-1].biases.size >= (end if stage is self.stages[-1] else layout.uncovered)
+            fits &= served.max() < count and len(stage.local_head.biases) == len(served)
             fits &= len(stage.regressors) == len(self.stages[0].regressors)
         width = sum(stage.regressors[-1].input_scales.size for stage in self.stages[-STAGES_FROM_A_SHAPE:])
         fits &= self.face_classifier is None or self.face_classifier.shape == (width + 1,)
-        if not fits or len(self.stages[-1].patches.landmarks) != count:
+        if not fits or len(np.unique(self.stages[-1].patches.served)) != count:
             raise ValueError("the cascade's parts do not match")
 
     def fit_box(self, image: Pyramid, start: Similarity) -> Fit:
@@ -124,8 +133,10 @@ class DeepCascade:
         return Reading(*self._read(image, *self.shape.mean_face(start), 0))
 
     def _read(self, image: Pyramid, points: Points, parameters: Doubles, first: int) -> tuple[Fit, Doubles, Floats]:
-        points, parameters, logit, visibility, features, hidden = _run(image, points, parameters, first, self._packed)
-        return Fit(points, parameters if len(parameters) else None, probability(logit), visibility), features, hidden
+        results = _run(image, points, parameters, first, self._packed)
+        points, parameters, logit, visibility, errors, features, hidden = results
+        known = parameters if len(parameters) else None
+        return Fit(points, known, probability(logit), visibility, errors if len(errors) else None), features, hidden
 
     @cached_property
     def _packed(self) -> _PackedCascade:
@@ -134,25 +145,27 @@ class DeepCascade:
             layers = each.network.packed, each.projection.packed, each.local_head.packed
             regressors = tuple(layer.packed for layer in each.regressors)
             rates = float(each.parameter_rate), float(each.point_rate)
-            patches = each.patches.landmarks, each.patches.face_sizes, each.patches.side
+            patches = each.patches.served, each.patches.scales, each.patches.side
             stages.append(_PackedStage(*patches, *layers, regressors, *rates))
         classifier = np.empty(0) if self.face_classifier is None else self.face_classifier
         mean, table = self.shape.mean_points, self.shape.table
-        return pretyped(_PackedCascade(mean, table, tuple(stages), self.confidence_head, classifier))
+        return pretyped(
+            _PackedCascade(mean, table, tuple(stages), self.confidence_head, classifier, self.estimates_errors)
+        )
 
 
 @kernel
 def _run(
     image: Pyramid, points: Points, parameters: Doubles, first: int, cascade: _PackedCascade
-) -> tuple[Points, Doubles, float, Doubles, Doubles, Floats]:
-    """Algorithm 2 from stage `first` on; and then the fit's confidence and its points' visibility."""
-    mean, table, stages, confidence_head, face_classifier = cascade
-    local = outputs = hidden = np.empty(0, np.float32)
+) -> tuple[Points, Doubles, float, Doubles, Doubles, Doubles, Floats]:
+    """Algorithm 2 from stage `first` on; and then the fit's confidence and its points' visibility and errors."""
+    mean, table, stages, confidence_head, face_classifier, estimates_errors = cascade
+    outputs = hidden = np.empty(0, np.float32)
     for t in range(first, len(stages)):
         # The features Φ(x, I).
-        landmarks, face_sizes, side, encoder, projection, local_head, regressors, eta, xi = stages[t]
+        served, scales, side, encoder, projection, local_head, regressors, eta, xi = stages[t]
         frame = align(mean, points)
-        maps = network.run(read_patches(image, frame.axis, points, landmarks, face_sizes, side), encoder)[-1]
+        maps = network.run(read_patches(image, frame.axis, points, served, scales, side), encoder)[-1]
         features, state = multiply(maps.reshape(maps.size), projection), state_of(points, parameters, frame)
 
         # The regressions Δx = R(Φ) and Δp = Q(Φ), and each patch's own offset.
@@ -162,16 +175,18 @@ def _run(
                 hidden = joined(hidden, outputs)
             outputs = multiply(outputs, regressors[layer])
         local = multiply(features, local_head)
-        _add_offsets(outputs, local, landmarks, output_layout(len(points), len(state), len(landmarks)))
+        layout = output_layout(len(points), len(state), len(served))
+        _add_local_outputs(outputs, local, served, layout, t == len(stages) - 1)
 
         # Steps 1 to 3: update x, update p, and draw them together.
         points, parameters = take_steps(state, outputs, len(points), frame, table, eta, xi)
 
-    layout = output_layout(len(points), 2 * len(points) + len(parameters), len(points))
-    visibility, width, moved = np.empty(len(points)), len(local) // len(points), 1e-6
+    visibility, errors, moved = np.empty(len(points)), np.empty(len(points) * estimates_errors), 1e-6
+    for index in range(len(errors)):
+        errors[index] = abs(frame.axis) * USUAL_ERROR * np.exp(outputs[layout.errors + index])
     for index in range(len(points)):
-        uncovered = outputs[layout.uncovered + index] + local[index * width + UNCOVERED]
-        visibility[index] = 1 / ((1 + np.exp(-uncovered)) * (1 + np.exp(-outputs[layout.facing + index])))
+        uncovered, facing = outputs[layout.uncovered + index], outputs[layout.facing + index]
+        visibility[index] = 1 / ((1 + np.exp(-uncovered)) * (1 + np.exp(-facing)))
         moved += np.sqrt(outputs[2 * index] ** 2 + outputs[2 * index + 1] ** 2) / len(points)
     found = np.ones(CONFIDENCE_FEATURES)
     found[OWN_LOGIT], found[LOG_LAST_MOVE] = outputs[layout.good_fit], np.log(moved)
@@ -179,14 +194,17 @@ def _run(
         found[LOG_REPROJECTION_ERROR] = math.log(reprojection_error(table, parameters, points))
     if len(face_classifier):
         found[FACE_LOGIT] = min(dot(hidden, face_classifier) + face_classifier[-1], _SURE_FACE_LOGIT)
-    return points, parameters, dot(found, confidence_head), visibility, found, hidden
+    return points, parameters, dot(found, confidence_head), visibility, errors, found, hidden
 
 
 @helper
-def _add_offsets(outputs: Floats, local: Floats, landmarks: Array, layout: OutputLayout) -> None:
-    """Each patch's own offset joins the perceptron's as far as both trust it."""
-    width = len(local) // len(landmarks)
-    for patch in range(len(landmarks)):
-        trust = 1 / (1 + np.exp(-outputs[layout.gates + patch] - local[patch * width + GATE]))
-        for axis in range(2):
-            outputs[2 * landmarks[patch] + axis] += trust * local[patch * width + OFFSET + axis]
+def _add_local_outputs(outputs: Floats, local: Floats, served: Array, layout: OutputLayout, is_last: bool) -> None:
+    """Each patch's own offsets join the perceptron's as far as both trust them."""
+    for patch in range(len(served)):
+        for slot in range(2):
+            landmark, own = served[patch, slot], patch * (len(local) // len(served)) + slot * LOCAL_OUTPUTS
+            trust = 1 / (1 + np.exp(-outputs[layout.gates + patch] - local[own + GATE]))
+            for axis in range(2):
+                outputs[2 * landmark + axis] += trust * local[own + OFFSET + axis]
+            if is_last:
+                outputs[layout.uncovered + landmark] += local[own + UNCOVERED]

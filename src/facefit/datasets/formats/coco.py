@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from facefit.datasets.labels import UNLABELLED, LabelledFace, Problems, image_path, natural_order
+from facefit.datasets.labels import UNLABELLED, LabelledBox, LabelledFace, Problems, image_path, natural_order
 from facefit.datasets.text import read_json, read_numbers
 from facefit.errors import DatasetError
 from facefit.geometry.similarity import Points, as_points
@@ -32,8 +32,7 @@ def read(path: Path, images: Path, problems: Problems) -> Iterator[LabelledFace]
         notes = [note for note in content["annotations"] if not note.get("iscrowd")]
         field = "face_kpts" if any("face_kpts" in note for note in notes) else "keypoints"
         notes = [note for note in notes if note.get(field) and note.get("face_valid", True)]
-        # Beside bodies or hands, the category named for faces is the one meant.
-        facial = {key for key, category in categories.items() if "face" in str(category.get("name")).lower()}
+        facial = _facial_categories(content)
         notes = [note for note in notes if note.get("category_id") in facial] or notes
         for number, note in enumerate(notes):
             picture = pictures[note["image_id"]]
@@ -44,10 +43,55 @@ def read(path: Path, images: Path, problems: Problems) -> Iterator[LabelledFace]
             with problems.noted():
                 points = _points(note[field], [str(name) for name in names or ()], place)
                 if not np.isnan(points).all():
-                    size = (picture["width"], picture["height"]) if {"width", "height"} <= picture.keys() else None
-                    yield LabelledFace(_image(path, images, picture["file_name"]), points, place, image_size=size)
+                    image = _image(path, images, picture["file_name"])
+                    yield LabelledFace(image, points, place, image_size=_size(picture))
     except (KeyError, TypeError, AttributeError) as error:
         raise DatasetError(f"{path}: not COCO keypoints (missing or malformed: {error})") from error
+
+
+def has_points(path: Path) -> bool:
+    """Anything but plain boxes counts as points, whose reader then names the fault."""
+    try:
+        notes = read_json(path)["annotations"]
+        return not notes or any(note.get("keypoints") or note.get("face_kpts") or "bbox" not in note for note in notes)
+    except KeyError, TypeError, AttributeError:
+        return True
+
+
+def read_boxes(path: Path, images: Path, problems: Problems) -> Iterator[LabelledBox]:
+    content = read_json(path)
+    try:
+        pictures = {picture["id"]: picture for picture in content["images"]}
+        files = {key: _image(path, images, picture["file_name"]) for key, picture in pictures.items()}
+        yield from (LabelledBox(file, None, str(path)) for file in files.values())
+        notes, facial = content["annotations"], _facial_categories(content)
+        if any("face_box" in note for note in notes):
+            notes = [note | {"bbox": note["face_box"]} for note in notes if note.get("face_valid")]
+        elif facial:
+            notes = [note for note in notes if note.get("category_id") in facial]
+        else:
+            raise DatasetError(f"{path}: no category has 'face' in its name")
+        for number, note in enumerate(notes):
+            picture = pictures[note["image_id"]]
+            place = f"{path}, annotation {note.get('id', number)} of {picture['file_name']}"
+            with problems.noted():
+                left, top, width, height = read_numbers(place, [str(each) for each in note["bbox"]], 4)
+                box, ignored = (
+                    np.array([left, top, left + width, top + height]),
+                    note.get("iscrowd") or note.get("ignore"),
+                )
+                yield LabelledBox(files[picture["id"]], box, place, bool(ignored), image_size=_size(picture))
+    except (KeyError, TypeError, AttributeError) as error:
+        raise DatasetError(f"{path}: not COCO boxes (missing or malformed: {error})") from error
+
+
+def _facial_categories(content: Any) -> set[Any]:
+    """Beside bodies or hands, the category named for faces is the one meant."""
+    return {each["id"] for each in content.get("categories", []) if "face" in str(each.get("name")).lower()}
+
+
+def _size(picture: Any) -> tuple[int, int] | None:
+    return (picture["width"], picture["height"]) if {"width", "height"} <= picture.keys() else None
 
 
 def _points(keypoints: Any, names: list[str], place: str) -> Points:

@@ -52,6 +52,7 @@ def facefit_layout(spec: TableSpec) -> Layout:
     columns |= {"tx": 1, "ty": 1, "tz": 1, **_per_point(spec.points, 3, "x", "y")}
     columns |= _per_point(spec.points, 2, "visibility")
     columns |= {column: output.decimals for output in spec.outputs for column in output.columns}
+    columns |= _per_point(spec.points, 2, "uncertainty")
 
     def row(frame: Frame, face: Face | None) -> Numbers:
         if face is None:
@@ -60,7 +61,16 @@ def facefit_layout(spec: TableSpec) -> Layout:
         head = [pose.pitch, pose.yaw, pose.roll, *pose.translation.tolist()] if pose else [math.nan] * 6
         points = face.landmarks.T.ravel().tolist() + face.visibility.tolist()
         estimates = [number for each in spec.outputs for number in each.numbers(face.estimates.get(each.name))]
-        return [frame.index, frame.time, face.id, face.confidence, *head, *points, *estimates]
+        return [
+            frame.index,
+            frame.time,
+            face.id,
+            face.confidence,
+            *head,
+            *points,
+            *estimates,
+            *face.uncertainty.tolist(),
+        ]
 
     return Layout(columns, row, source_at=0)
 

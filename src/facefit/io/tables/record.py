@@ -51,6 +51,7 @@ class Record:
     table_sha256: str
     files: dict[str, Report]
     """In the table's order."""
+    detector: dict[str, Any] = field(default_factory=dict)
 
     @property
     def has_camera(self) -> bool:
@@ -66,7 +67,8 @@ class Record:
         try:
             values = json.loads(cls.path_for(table).read_bytes())
             files = {key: Report.of(report) for key, report in values["files"].items()}
-            return cls(values["version"], dict(values["settings"]), values["model"], values["table_sha256"], files)
+            settings, detector = dict(values["settings"]), dict(values.get("detector", {}))
+            return cls(values["version"], settings, values["model"], values["table_sha256"], files, detector)
         except FileNotFoundError, IsADirectoryError, ValueError, TypeError, KeyError, AttributeError:
             return None
 

@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file
 lazy from huggingface_hub import hf_hub_download
 
+from facefit.imaging.chroma import TO_RGB
 from facefit.runtime.layers.design import Layer, conv, depthwise
 from facefit.runtime.simd.lanes import padded
 from facefit.training.networks.torch_network import TorchNetwork
@@ -41,10 +42,13 @@ def download_weights() -> Path:
 
 @torch.no_grad()
 def load_weights(network: TorchNetwork, file: Path) -> None:
-    """Start a network whose first layers are `LAYERS` from the published weights."""
+    """Start a network whose first layers are some or all of `LAYERS` from the published weights."""
     published, own = load_file(file), network.state_dict()
-    published["conv_stem.weight"] = published["conv_stem.weight"].sum(1, keepdim=True)  # Colour to luma.
-    for index, (_, convolution, norm) in enumerate(_named_layers()):
+    to_rgb = torch.tensor(TO_RGB[:, : own["convolutions.0.weight"].shape[1]])
+    published["conv_stem.weight"] = torch.einsum("ocij,cd->odij", published["conv_stem.weight"], to_rgb)
+    for index, (layer, convolution, norm) in enumerate(_named_layers()):
+        if layer != network.layers[index]:
+            break
         weight, target = published[f"{convolution}.weight"], own[f"convolutions.{index}.weight"]
         target[:, weight.shape[1] :] = 0  # Channels added to fill a vector start with no effect.
         target[: len(weight), : weight.shape[1]] = weight

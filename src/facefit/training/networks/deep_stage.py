@@ -34,11 +34,13 @@ class StageOutput(NamedTuple):
     state: Tensor
     """After the update, before coupling."""
     local_points: Tensor
-    """Where each patch would put its landmark unaided."""
+    """(faces, 2 * patches, 2): where each patch would put its two landmarks unaided."""
     visibility: Tensor
     """Logits that each landmark is uncovered, and then that each faces the camera. Empty but in the last stage."""
     good_fit: Tensor
     """A logit, in the last stage."""
+    log_errors: Tensor
+    """In `USUAL_ERROR`s, in the last stage."""
 
 
 class _Block(nn.Module):
@@ -77,40 +79,48 @@ class StageModule(nn.Module):
         self.layout = output_layout(count, size, groups)
         units = np.concatenate([np.full(2 * count, _POINT_UNIT, np.float32), parameter_units(size - 2 * count)])
         self.mean_state, self.units = (nn.Buffer(torch.tensor(each), persistent=False) for each in (mean_state, units))
+        self.served = nn.Buffer(torch.tensor(patches.served), persistent=False)
+        self.scales = nn.Buffer(torch.tensor(patches.scales).float(), persistent=False)
         self.network = TorchNetwork(layers)
         with torch.no_grad():
             read = self.network.eval()(torch.zeros(1, patches.side, patches.side, 1))[0].numel()
         width = PATCH_FEATURES if groups > 1 else _HIDDEN
         self.projection = _Block(groups, read, width)
-        self.local_weight = nn.Parameter(0.02 * torch.randn(groups, width, LOCAL_OUTPUTS))
-        self.local_bias = nn.Parameter(torch.zeros(groups * LOCAL_OUTPUTS))
+        self.local_weight = nn.Parameter(0.02 * torch.randn(groups, width, 2 * LOCAL_OUTPUTS))
+        self.local_bias = nn.Parameter(torch.zeros(groups * 2 * LOCAL_OUTPUTS))
         self.hidden = nn.Sequential(_Block(1, groups * width + size, _HIDDEN), _Block(1, _HIDDEN, _HIDDEN))
         self.head = nn.Linear(_HIDDEN, self.layout.end if is_last else self.layout.uncovered)
         nn.init.zeros_(self.head.weight), nn.init.zeros_(self.head.bias)
         self.output_units = nn.Buffer(torch.ones(self.head.out_features), persistent=False)
         self.output_units[:size] = self.units * (reach / _POINT_UNIT) ** 0.5 * 0.5
         self.output_units[: 2 * count] = reach
-        self.local_units = nn.Buffer(torch.tensor([reach, reach, 1, 1]), persistent=False)
+        local_units = [2 * [reach * sign, reach, 1, 1] for sign in np.sign(patches.scales)]
+        self.local_units = nn.Buffer(torch.tensor(local_units, dtype=torch.float32), persistent=False)
 
     def forward(self, pixels: Tensor, state: Tensor) -> StageOutput:
         faces, size, groups = len(state), state.shape[1], len(self.patches.landmarks)
-        with reduced_precision():
+        with reduced_precision(state.device):
             features = self.projection(self.network(pixels.flatten(0, 1))[0].reshape(faces, -1))
             known = ((state - self.mean_state) / self.units).to(features.dtype)
             hidden = self.hidden(torch.cat([functional.dropout(features, 0.05, self.training), known], 1))
         outputs = self.head(hidden.float()) * self.output_units
         local = torch.bmm(features.float().reshape(faces, groups, -1).transpose(0, 1), self.local_weight)
         local = (local.transpose(0, 1) + self.local_bias.reshape(groups, -1)) * self.local_units
-        offsets, landmarks = local[..., OFFSET:GATE], torch.as_tensor(self.patches.landmarks)
-        trust = torch.sigmoid(outputs[:, self.layout.gates : self.layout.uncovered] + local[..., GATE])
+        local, layout = local.reshape(faces, -1, LOCAL_OUTPUTS), self.layout
+        offsets, landmarks = local[..., OFFSET:GATE], self.served.ravel()
+        trust = torch.sigmoid(
+            outputs[:, layout.gates : layout.uncovered].repeat_interleave(2, 1, output_size=2 * groups)
+            + local[..., GATE]
+        )
         moved = state + outputs[:, :size]
         points = moved[:, : 2 * self.count].reshape(faces, -1, 2).index_add(1, landmarks, trust[..., None] * offsets)
-        visibility = outputs[:, self.layout.uncovered : self.layout.good_fit]
+        visibility = outputs[:, layout.uncovered : layout.good_fit]
         if visibility.numel():
-            visibility = visibility + functional.pad(local[..., UNCOVERED], (0, self.count))
+            visibility = visibility.index_add(1, landmarks, local[..., UNCOVERED])
         unaided = state[:, : 2 * self.count].reshape(faces, -1, 2)[:, landmarks] + offsets
         state = torch.cat([points.flatten(1), moved[:, 2 * self.count :]], 1)
-        return StageOutput(state, unaided, visibility, outputs[:, self.layout.good_fit :].flatten())
+        good_fit, log_errors = outputs[:, layout.good_fit : layout.errors].flatten(), outputs[:, layout.errors :]
+        return StageOutput(state, unaided, visibility, good_fit, log_errors)
 
     @torch.no_grad()
     def export(self, parameter_rate: float, point_rate: float) -> DeepStage:
@@ -125,7 +135,7 @@ class StageModule(nn.Module):
             Dense.quantised(*second, relu=True),
             Dense.quantised(*head),
         )
-        local_bias = self.local_bias.reshape(-1, LOCAL_OUTPUTS) * self.local_units
-        local = Dense.quantised((self.local_weight * self.local_units).numpy(), local_bias.numpy())
+        local_bias = self.local_bias.reshape(self.local_units.shape) * self.local_units
+        local = Dense.quantised((self.local_weight * self.local_units[:, None]).numpy(), local_bias.numpy())
         projection = Dense.quantised(*self.projection.arrays(), relu=True)
         return DeepStage(self.patches, self.network.export(), projection, local, regressors, parameter_rate, point_rate)

@@ -1,9 +1,8 @@
 """Training the heatmap model, from an ImageNet backbone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,47 +12,46 @@ from torch import Tensor, nn
 from facefit.alignment.heatmap import CELLS, STRIDE, VIEW, VIEW_FACE, HeatmapModel, PooledLayout
 from facefit.geometry.schemes import Scheme
 from facefit.geometry.similarity import Points, Similarity, as_points, as_xy
-from facefit.imaging.pyramid import standardize
-from facefit.imaging.window import Window
 from facefit.models.loading import bundled_detector
-from facefit.morphable.model import parameter_units, transformed
+from facefit.morphable.model import parameter_units
 from facefit.runtime.layers.design import Layer, separable
 from facefit.runtime.simd.lanes import padded
 from facefit.synthesis.augmentation import jittered
-from facefit.synthesis.subjects import PoseRange
-from facefit.synthesis.views import Augmentation, View, augmented_view
-from facefit.training.confidence import calibrate, misplaced
+from facefit.synthesis.subjects import PoseRange, Subject
+from facefit.synthesis.views import Augmentation
+from facefit.training.confidence import as_negative, calibrate
+from facefit.training.distillation import with_teacher
+from facefit.training.examples import Examples
 from facefit.training.faces import TrainingFaces
 from facefit.training.networks import backbone, losses
-from facefit.training.networks.loop import Samples, Schedule, optimise, reduced_precision
+from facefit.training.networks.batched import Shapes
+from facefit.training.networks.loop import Batches, Schedule, optimise, reduced_precision
+from facefit.training.networks.pictures import STARTS, Pictures, ReplayBuffer
 from facefit.training.networks.torch_network import TorchNetwork
+from facefit.training.networks.warps import read_views
+from facefit.training.pool import SubjectPool
 from facefit.training.runs import Training
 
-_STEPS_PER_FACE = 10
+_STEPS_PER_FACE = 14
 _WIDTH = 64
+_NEGATIVE_SHARE = 0.05
 _TARGET_SIGMA = 0.8 * STRIDE / VIEW_FACE
 
 
 @dataclass(frozen=True)
 class HeatmapRecipe:
     steps: int
-    own_faces: int = 11
-    """In each step; `other_faces` more come from the dataset with its own scheme, if there is one."""
+    batch: int = 12
+    new_pictures: int = 12
+    """In each step. The rest of a batch are recent pictures, framed anew."""
+    kept_batches: int = 1000
     other_faces: int = 4
-    synthesized_share: float = 0.42
-    augmentation: Augmentation = Augmentation(occluded=0.3, degraded=0.7)
+    """So many more come from the dataset with its own scheme, if there is one."""
+    synthesized_share: float = 0.3
+    pseudo_labelled_share: float = 0.7
+    augmentation: Augmentation = Augmentation(occluded=0.2, degraded=0.55, hard=0.15)
     rate: float = 2e-3
-
-    def finishing(self) -> HeatmapRecipe:
-        """A gentler second phase. Having learned hard faces, the network still underfits ordinary ones."""
-        return HeatmapRecipe(
-            steps=round(0.4 * self.steps),
-            own_faces=self.own_faces + self.other_faces // 2,
-            other_faces=self.other_faces - self.other_faces // 2,
-            synthesized_share=0.6 * self.synthesized_share,
-            augmentation=Augmentation(occluded=0.2, degraded=0.45),
-            rate=0.35 * self.rate,
-        )
+    muon: bool = False
 
 
 def _layers(points: int, parameters: int) -> tuple[list[Layer], tuple[int, int, int]]:
@@ -69,85 +67,90 @@ def _layers(points: int, parameters: int) -> tuple[list[Layer], tuple[int, int, 
     return layers, (features + 1, len(layers), features)
 
 
-class _Role(Enum):
-    OWN, OTHER, MISSED = range(3)
-
-
-class _Sample(NamedTuple):
-    role: _Role
-    view: View
-
-
 class HeatmapNetwork(nn.Module):
-    def __init__(self, faces: TrainingFaces, others: TrainingFaces | None, recipe: HeatmapRecipe) -> None:
+    def __init__(
+        self,
+        faces: TrainingFaces,
+        pseudo_labelled: Sequence[Subject],
+        others: TrainingFaces | None,
+        recipe: HeatmapRecipe,
+    ) -> None:
         super().__init__()
-        self.faces, self.others, self.recipe = faces, others, recipe
-        self.network = TorchNetwork(*_layers(faces.shape.count, len(faces.shape.mean_parameters)))
+        self.shape, self.others, self.recipe = faces.shape, others, recipe
+        self.sources = [
+            (faces, SubjectPool.of(faces.training, pseudo_labelled, recipe.pseudo_labelled_share), recipe.new_pictures)
+        ]
+        if others:
+            self.sources.append((others, SubjectPool.of(others.training, [], 0), recipe.other_faces))
+        self.buffer, size = ReplayBuffer(recipe.kept_batches), len(faces.shape.mean_parameters)
+        self.network = TorchNetwork(*_layers(faces.shape.count, size))
         self.other_head = nn.Linear(_WIDTH, others.shape.count if others else 1)
+        self.cells, self.units, self.mean_parameters = (
+            nn.Buffer(torch.tensor(each).float(), persistent=False)
+            for each in (CELLS, parameter_units(size), faces.shape.mean_parameters)
+        )
 
-    @property
-    def batch(self) -> int:
-        return self.recipe.own_faces + self.recipe.other_faces * bool(self.others) + 1
+    def draw(self, rng: Generator) -> list[Pictures]:
+        """Of our own faces, and of the other scheme's."""
+        return [self._pictures(*source, rng) for source in self.sources]
 
-    def draw(self, rng: Generator, place: int, share_done: float) -> _Sample:
-        """A batch has our own faces, some of the other scheme's, and one view that has missed its face."""
-        role = _Role.MISSED if place == 0 else _Role.OWN if place <= self.recipe.own_faces else _Role.OTHER
-        faces = self.others if self.others and role is _Role.OTHER else self.faces
-        subject = faces.training[rng.integers(len(faces.training))]
-        if role is not _Role.MISSED and rng.random() < self.recipe.synthesized_share:
-            subject = subject.posed(rng, PoseRange())
-        frame = faces.shape.tight_frame_of(subject.points)
-        spread = 2.2 if rng.random() < 0.15 else 1  # The locator is sometimes well off.
-        if role is _Role.MISSED:
-            frame = misplaced(frame, rng)
-        else:
-            frame = jittered(frame, rng, 0.035 * spread, 0.06 * spread, 6 * spread)
-        is_mirrored = rng.random() < 0.5 and bool(subject.scheme.mirror)
-        window = Window(Similarity(frame.centre, frame.axis / VIEW_FACE), is_mirrored)
-        return _Sample(role, augmented_view(subject, window, VIEW, rng, self.recipe.augmentation, self.faces.textures))
+    def _pictures(self, faces: TrainingFaces, subjects: SubjectPool, count: int, rng: Generator) -> Pictures:
+        recipe, examples, starts = self.recipe, [], []
+        source = Examples(
+            faces, recipe.synthesized_share, PoseRange(), recipe.augmentation, blinking_share=0.06, small_share=0.12
+        )
+        for _ in range(count):
+            example = source.of(subjects.draw(rng), rng)
+            example = replace(example, start=faces.shape.tight_frame_of(example.points))
+            examples.append(as_negative(example, rng, faces.backgrounds) if rng.random() < _NEGATIVE_SHARE else example)
+            starts.append([_as_located(examples[-1].start, rng) for _ in range(STARTS)])
+        return Pictures.of(examples, starts)
 
-    def loss(self, batch: list[_Sample], rng: Generator, share_done: float) -> Tensor:
-        shape, layout, views = self.faces.shape, PooledLayout.of(self.faces.shape), [each.view for each in batch]
-        own, other = ([row for row, each in enumerate(batch) if each.role is role] for role in (_Role.OWN, _Role.OTHER))
-        with reduced_precision():
-            maps, pooled, features = self.network(losses.stacked(standardize(view.pixels) for view in views)[..., None])
-            heads = [(own, maps[own, ..., : shape.count], shape.scheme)]
-            heads += [(other, self.other_head(features[other]), self.others.shape.scheme)] if self.others else []
-        pooled, uncovered = pooled.flatten(1).float(), maps[..., shape.count].flatten(1).float()
-        facing = losses.stacked(views[row].facing for row in own)
-        total, good = 0.2 * losses.binary_loss(pooled[own, layout.facing], facing).sum(), torch.zeros(len(batch))
-        for rows, heatmaps, scheme in heads:
-            loss, good[rows] = _map_loss(heatmaps, uncovered[rows], [views[row] for row in rows], scheme, share_done)
-            total = total + loss.sum()
+    def loss(self, new: list[Pictures], share_done: float) -> Tensor:
+        shape, layout, size = self.shape, PooledLayout.of(self.shape), self.recipe.batch
+        parts, views, truths = [self.buffer.filled_up(new[0], size), *new[1:]], [], []
+        for pictures in parts:
+            frames = pictures.random_starts()
+            views.append(read_views(pictures, frames.centres, frames.axes / VIEW_FACE, VIEW))
+            truths.append(pictures.truth.transformed(frames.inverse()))
+        with reduced_precision(self.cells.device):
+            maps, pooled, features = self.network(torch.cat(views))
+            other_maps = self.other_head(features[size:])
+        pooled, uncovered = pooled[:size].flatten(1).float(), maps[..., shape.count].float()
 
-        to_face = Similarity(0j, complex(1 / VIEW_FACE))
-        known = {row: parameters for row in own + other if (parameters := views[row].parameters) is not None}
-        if shape.is_coupled and known:
-            truth = losses.stacked(transformed(each, to_face) - shape.mean_parameters for each in known.values())
-            parameters = pooled[list(known), layout.parameters] * torch.as_tensor(parameter_units(truth.shape[1]))
-            total = total + 0.5 * losses.parameter_loss(parameters, truth).sum()
-        return total / len(batch) + 0.1 * losses.binary_loss(pooled[:, layout.good_fit], good)
+        own, truth = parts[0], truths[0]
+        loss, points = self._map_loss(
+            maps[:size, ..., : shape.count], uncovered[:size], own, truth, shape.scheme, share_done
+        )
+        loss = loss + 0.2 * losses.binary_loss(pooled[:, layout.facing], own.facing)
+        loss = loss + 0.5 * losses.parameter_loss(
+            self.mean_parameters + pooled[:, layout.parameters] * self.units, truth.parameters
+        )
+        good = losses.chance_of_good_fit(points, torch.view_as_real(truth.points))
+        total = losses.weighted_mean(loss, own.has_face) + 0.1 * losses.binary_loss(pooled[:, layout.good_fit], good)
+        if self.others:
+            loss, _ = self._map_loss(
+                other_maps, uncovered[size:], parts[1], truths[1], self.others.shape.scheme, share_done
+            )
+            total = total + (loss * parts[1].has_face).sum() / size
+        return total
+
+    def _map_loss(
+        self, maps: Tensor, uncovered: Tensor, pictures: Pictures, truth: Shapes, scheme: Scheme, share_done: float
+    ) -> tuple[Tensor, Tensor]:
+        """Each face's loss, and its points."""
+        logs = maps.flatten(1, 2).mT.contiguous().float().log_softmax(2).unflatten(2, maps.shape[1:3])
+        heatmaps, true_points = logs.exp(), torch.view_as_real(truth.points)
+        points = losses.heatmap_means(heatmaps, self.cells)
+        cross_entropy = losses.heatmap_loss(logs, true_points, pictures.labelled, self.cells, _TARGET_SIGMA)
+        covering = losses.binary_loss((heatmaps.detach() * uncovered[:, None]).sum((2, 3)), pictures.uncovered)
+        loss = losses.point_loss(points, true_points, pictures.labelled, scheme)
+        return loss + max(0.3 - 0.35 * share_done, 0.05) * cross_entropy + 0.6 * covering, points
 
 
-def _map_loss(
-    maps: Tensor, uncovered: Tensor, views: list[View], scheme: Scheme, share_done: float
-) -> tuple[Tensor, Tensor]:
-    """Each face's loss, and its chance of being a good fit."""
-    truth = losses.stacked(as_xy(view.points) / VIEW_FACE for view in views)
-    labelled = losses.stacked(view.labelled for view in views)
-    cells = torch.as_tensor(CELLS, dtype=torch.float32)
-    logs = maps.flatten(1, 2).transpose(1, 2).float().contiguous().log_softmax(2)
-    weights = logs.exp()
-    points = weights @ torch.cartesian_prod(cells, cells).flip(1)
-    # A Gaussian target is the product of one along x and one along y.
-    along_x, along_y = (-0.5 * ((cells - truth[..., None]) / _TARGET_SIGMA) ** 2).softmax(3).unbind(2)
-    target = (along_y[..., None] * along_x[..., None, :]).flatten(2)
-    cross_entropy = -(target * logs).sum(2).mul(labelled).mean(1)
-    is_uncovered = losses.stacked(view.uncovered for view in views)
-    covering = losses.binary_loss((weights.detach() @ uncovered[..., None])[..., 0], is_uncovered)
-    loss = losses.point_loss(points, truth, labelled, scheme)
-    loss = loss + (0.3 - 0.25 * share_done) * cross_entropy + 0.3 * covering
-    return loss, losses.chance_of_good_fit(points, truth)
+def _as_located(frame: Similarity, rng: Generator) -> Similarity:
+    spread = 2.2 if rng.random() < 0.15 else 1  # The locator is sometimes well off.
+    return jittered(frame, rng, 0.035 * spread, 0.06 * spread, 6 * spread)
 
 
 def train(faces: TrainingFaces, run: Training) -> HeatmapModel:
@@ -159,19 +162,15 @@ def train(faces: TrainingFaces, run: Training) -> HeatmapModel:
 def train_heatmap(
     faces: TrainingFaces, backbone_weights: Path | None, recipe: HeatmapRecipe, run: Training
 ) -> HeatmapModel:
-    """The run's extra faces, in another scheme, teach the shared layers through a head of their own."""
+    """Without a teacher to relabel them, the run's extra faces teach the shared layers through a head of their own."""
+    others = None if run.teacher is not None else run.extra_faces()
+    faces, pseudo_labelled = with_teacher(faces, run)
     torch.manual_seed(run.seed)
-    module = HeatmapNetwork(faces, run.extra_faces(), recipe)
+    module = HeatmapNetwork(faces, pseudo_labelled, others, recipe)
     if backbone_weights:
         backbone.load_weights(module.network, backbone_weights)
-    for number, phase in enumerate((recipe, recipe.finishing())):
-        module.train().recipe = phase
-        checkpoint = run.checkpoint and Path(f"{run.checkpoint}.{number}")
-        schedule = Schedule(
-            phase.steps, module.batch, run.seed + number, phase.rate, checkpoint=checkpoint, device=run.device
-        )
-        loss = module.loss if phase is recipe else lambda batch, rng, _: module.loss(batch, rng, 1.0)
-        optimise(module, Samples(module.draw, schedule), loss)
+    schedule = Schedule(recipe.steps, recipe.batch, run.seed, recipe.rate, muon=recipe.muon)
+    optimise(module, Batches(module.draw, replace(schedule, checkpoint=run.checkpoint, device=run.device)), module.loss)
     exported = module.network.export()
     exported = replace(exported, outputs=exported.outputs[:2])
     model = HeatmapModel(

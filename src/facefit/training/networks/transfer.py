@@ -25,10 +25,16 @@ def nearest_points(base: DeepCascade, faces: TrainingFaces) -> Array:
 
 def transferred_patches(stage: DeepStage, distances: Array, is_last: bool) -> tuple[PatchCentres, Array]:
     """A stage's patches on the new points, and the old patch that each takes its weights from."""
-    old = stage.patches
-    parents = distances.argmin(1) if is_last else np.arange(len(old.landmarks))
-    landmarks = np.arange(len(distances)) if is_last else distances.argmin(0)[old.landmarks]
-    return PatchCentres(landmarks, old.face_sizes[parents], old.side), parents
+    old, nearest = stage.patches, distances.argmin(0)
+    parents, served = np.arange(len(old.landmarks)), nearest[old.served]
+    if is_last and not np.array_equal(nearest, np.arange(len(distances))):
+        parents, served = parents[:0], served[:0]
+        for point, nearest_old in enumerate(distances.argmin(1)):
+            if point not in served:  # It takes its nearest old point's place, in a copy of that one's patch.
+                parent = np.argwhere(old.served == nearest_old)[0, 0]
+                pair = np.where(old.served[parent] == nearest_old, point, nearest[old.served[parent]])
+                parents, served = np.append(parents, parent), np.vstack([served, pair])
+    return PatchCentres(served[:, 0], old.face_sizes[parents], old.side, served[:, 1], old.scales[parents] < 0), parents
 
 
 @torch.no_grad()
@@ -45,8 +51,8 @@ def transfer_weights(module: StageModule, stage: DeepStage, base: ShapeModel, di
     weights, biases = stage.projection.arrays()
     _set(module.projection, module.projection.norm, weights[parents], biases[parents])
     weights, biases = stage.local_head.arrays()
-    module.local_weight.copy_(torch.from_numpy(weights[parents, :, :LOCAL_OUTPUTS]) / module.local_units)
-    module.local_bias.copy_((torch.from_numpy(biases[parents, :LOCAL_OUTPUTS]) / module.local_units).ravel())
+    module.local_weight.copy_(torch.from_numpy(weights[parents, :, : 2 * LOCAL_OUTPUTS]) / module.local_units[:, None])
+    module.local_bias.copy_((torch.from_numpy(biases[parents, : 2 * LOCAL_OUTPUTS]) / module.local_units).ravel())
 
     first, second, head = (layer.arrays() for layer in stage.regressors)
     of_patches, of_state = np.split(first[0][0], [-base.state_size])
@@ -59,9 +65,11 @@ def transfer_weights(module: StageModule, stage: DeepStage, base: ShapeModel, di
 
     old = output_layout(base.count, base.state_size, old_patches)
     outputs = np.concatenate([state, old.gates + parents, old.uncovered + points, old.facing + points, [old.good_fit]])
-    outputs = outputs[: module.head.out_features]
-    module.head.weight.copy_((torch.from_numpy(head[0][0][:, outputs]) / module.output_units).T)
-    module.head.bias.copy_(torch.from_numpy(head[1][0][outputs]) / module.output_units)
+    outputs = np.append(outputs, old.errors + points)[: module.head.out_features]
+    rows = np.pad(np.vstack([head[0][0], head[1]]), [(0, 0), (0, base.count)])  # An older model estimates no errors.
+    in_units = torch.from_numpy(rows[:, outputs]) / module.output_units
+    module.head.weight.copy_(in_units[:-1].T)
+    module.head.bias.copy_(in_units[-1])
 
 
 def _set(layer: nn.Module, norm: nn.Module, weights: Array, biases: Array) -> None:

@@ -1,109 +1,85 @@
-"""Trains the teacher: `python -m facefit.training.networks.teacher.training DATA WIDER CHECKPOINT`."""
+"""Training the large teacher."""
 
-import argparse
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from huggingface_hub import hf_hub_download
+from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
 from facefit.evaluation.metrics import inter_ocular_nme
 from facefit.geometry.schemes import Scheme
 from facefit.geometry.similarity import as_points
-from facefit.morphable.model import SCALE_X, SCALE_Y, parameter_units
-from facefit.runtime.progress import showing_progress
-from facefit.training.networks import losses
-from facefit.training.networks.loop import Samples, Schedule, optimise, reduced_precision
-from facefit.training.networks.teacher.samples import (
-    CONTEXT,
-    PHASES,
-    LabelledSet,
-    Sample,
-    Sampler,
-    read_labelled_sets,
-    validation_crops,
-)
-from facefit.training.networks.teacher.transformer import HUB_NAME, Prediction, Transformer, cell_centres
+from facefit.runtime.progress import progress
+from facefit.training.labelled_sets import LabelledSet
+from facefit.training.networks import dinov2, losses
+from facefit.training.networks.loop import Batches, Schedule, optimise, stacked
+from facefit.training.networks.teacher.samples import ColourFace, Sample, read_channels
+from facefit.training.networks.teacher.transformer import CELLS, CONTEXT, Prediction, Transformer
 
-SCHEDULE = Schedule(steps=11_000, batch=12, rate=2e-3)
-_TARGET_SIGMA = 0.9  # Heatmap cells.
-_USUAL_LOG_SCALE = -5.2  # Of crop sides per millimetre.
+SCHEDULE = Schedule(steps=5_500, batch=64, rate=1e-3)
+
+_MIX = (0.44, 0.25, 0.31)  # Of a batch: 300-W, WFLW and MERL-RAV.
+_MOST_TEXTURES = 150
+_TARGET_SIGMA = 0.9 / CELLS
 
 
-def new_network(sets: Sequence[LabelledSet]) -> Transformer:
-    return Transformer({each.name: each.shape.count for each in sets}, sets[0].face_model.parameter_count)
+def new_network(sets: Sequence[LabelledSet], weights: Path | None) -> Transformer:
+    torch.manual_seed(0)
+    return Transformer({each.name: each.shape.count for each in sets}, sets[0].face_model.parameter_count, weights)
 
 
-def _loss(network: Transformer, sets: Sequence[LabelledSet], batch: list[Sample], share_done: float) -> Tensor:
-    with reduced_precision():
-        features, pooled = network(losses.stacked(sample.crop for sample in batch))
-    features, pooled = features.float(), pooled.float()
-    total = 0.5 * _pose_loss(network.pose(pooled), losses.stacked(sample.parameters for sample in batch))
-    for source in sets:
-        if rows := [row for row, sample in enumerate(batch) if sample.scheme == source.name]:
-            prediction = network.predict(source.name, features[rows], pooled[rows])
-            total = total + _landmark_loss(prediction, [batch[row] for row in rows], source.shape.scheme, share_done)
-    return total / len(batch)
+def train(network: Transformer, sets: Sequence[LabelledSet], backgrounds: Sequence[Path], schedule: Schedule) -> None:
+    faces = [[ColourFace.load(each, face) for face in progress(each.training, "Reading faces")] for each in sets]
+    textures = list(zip(*map(read_channels, backgrounds[:_MOST_TEXTURES]), strict=True))
+
+    def draw(rng: Generator) -> list[Sample]:
+        chosen = [
+            rng.integers(len(own), size=round(share * schedule.batch)) for own, share in zip(faces, _MIX, strict=True)
+        ]
+        return [
+            stacked([own[index].sample(rng, textures) for index in each])
+            for own, each in zip(faces, chosen, strict=True)
+        ]
+
+    optimise(network, Batches(draw, schedule), partial(_loss, network, sets), dinov2.relative_rate)
 
 
-def _pose_loss(outputs: Tensor, truth: Tensor) -> Tensor:
-    parameters = outputs * torch.as_tensor(parameter_units(outputs.shape[1]))
-    parameters[:, [SCALE_X, SCALE_Y]] += _USUAL_LOG_SCALE
-    known = truth[:, 0].isfinite()
-    return losses.parameter_loss(parameters[known], truth[known]).sum()
+def _loss(network: Transformer, sets: Sequence[LabelledSet], batch: list[Any], share_done: float) -> Tensor:
+    """The batch has a `Sample` of tensors for each set."""
+    (features, pooled), sizes = network(torch.cat([each.crop for each in batch])), [len(each.crop) for each in batch]
+    truth = torch.cat([each.parameters for each in batch])
+    terms = [0.5 * losses.parameter_loss(network.parameters_3d(pooled), truth.nan_to_num()) * truth[:, 0].isfinite()]
+    for source, sample, *own in zip(sets, batch, features.split(sizes), pooled.split(sizes), strict=True):
+        prediction = network.predict(source.name, *own)
+        fitting = losses.heatmap_loss(
+            prediction.log_heatmaps, sample.points, sample.labelled, network.cells, _TARGET_SIGMA
+        )
+        terms.append((0.4 - 0.3 * share_done) * fitting + _landmark_loss(prediction, sample, source.shape.scheme))
+    return torch.cat(terms).sum() / len(pooled)
 
 
-def _landmark_loss(prediction: Prediction, samples: list[Sample], scheme: Scheme, share_done: float) -> Tensor:
-    truth = losses.stacked(sample.points for sample in samples)
-    labelled = losses.stacked(sample.labelled for sample in samples)
-    cells = prediction.log_heatmaps.shape[-1]
-    # A Gaussian target is the product of one along x and one along y.
-    distances = (cell_centres(cells) - truth[..., None]) * cells / _TARGET_SIGMA
-    along_x, along_y = (-0.5 * distances**2).softmax(3).unbind(2)
-    cross_entropy = -torch.einsum("npyx,npy,npx->np", prediction.log_heatmaps, along_y, along_x)
-    total = losses.point_loss(prediction.points * CONTEXT, truth * CONTEXT, labelled, scheme, knee=0.02)
-    total = total + (0.4 - 0.3 * share_done) * (cross_entropy * labelled).mean(1)
-
-    covered = losses.stacked(sample.covered for sample in samples)
-    weights = losses.stacked(sample.covered_weights for sample in samples)
-    covering = functional.binary_cross_entropy_with_logits(prediction.covered, covered, weights, reduction="none")
-    total = total + 0.8 * covering.mean(1)
-    if scheme.is_ibug:
-        self_occluded = losses.stacked(sample.self_occluded for sample in samples)
-        total = total + 0.3 * losses.binary_loss(prediction.self_occluded, self_occluded)
-    return total.sum()
-
-
-def train(data: Path, wider: Path, checkpoint: Path, device: str = "cpu") -> Transformer:
-    sets, schedule = read_labelled_sets(data, wider), replace(SCHEDULE, checkpoint=checkpoint, device=device)
-    samples = Samples(Sampler(sets, sorted((data / "scenes/no-face").glob("*.jpg"))), schedule)
-    torch.manual_seed(schedule.seed)
-    network = new_network(sets)
-    network.load_pretrained(Path(hf_hub_download(HUB_NAME, "model.safetensors")))
-    optimise(network, samples, lambda batch, _, done: _loss(network, sets, batch, done), network.relative_rate)
-    for source in sets:
-        print(f"{source.name}: validation NME {validation_nme(network, source):.2f}")
-    return network
+def _landmark_loss(prediction: Prediction, sample: Any, scheme: Scheme) -> Tensor:
+    placing = losses.point_loss(
+        prediction.points * CONTEXT, sample.points * CONTEXT, sample.labelled, scheme, knee=0.02
+    )
+    covering = functional.binary_cross_entropy_with_logits(
+        prediction.covered, sample.covered, sample.covered_weights, reduction="none"
+    )
+    turning = losses.binary_loss(prediction.self_occluded, sample.self_occluded)
+    return placing + 0.8 * covering.mean(1) + 0.3 * scheme.is_ibug * turning
 
 
 @torch.no_grad()
-def validation_nme(network: Transformer, source: LabelledSet, side: int = PHASES[-1].side) -> float:
+def validation_nme(network: Transformer, source: LabelledSet) -> float:
     """The mean inter-ocular NME on a set's held-out faces."""
     errors = []
-    for crop, truth in validation_crops(source, side):
-        points = network.predict(source.name, *network(torch.as_tensor(crop[None]))).points[0]
-        errors.append(inter_ocular_nme(as_points(points.numpy()), truth, source.shape.scheme))
+    for face in source.validation:
+        crop, truth = ColourFace.load(source, face).plain()
+        points = network.predict(source.name, *network(network.cells.new_tensor(crop[None]))).points[0]
+        errors.append(inter_ocular_nme(as_points(points.cpu().numpy()), truth, source.shape.scheme))
     return float(np.nanmean(errors))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("data", "wider", "checkpoint"):
-        parser.add_argument(name, type=Path)
-    parser.add_argument("--device", default="cpu")
-    with showing_progress():
-        train(**vars(parser.parse_args()))

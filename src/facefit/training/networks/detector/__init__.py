@@ -1,0 +1,1 @@
+"""Training the detector: its proposal network, then each later stage on what the earlier ones let through."""
