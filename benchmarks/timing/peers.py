@@ -2,11 +2,14 @@
 
 import json
 import subprocess
+import tempfile
 from pathlib import Path
 
-import dlib
 import numpy as np
-from common import DLIB_MODEL
+from common import DLIB_MODEL, MORE
+lazy import dlib
+
+LANDMARKER = str(MORE / "peers/face_landmarker.task")
 
 
 class Dlib:
@@ -26,7 +29,18 @@ class MediaPipe:
 
     def time(self, pictures, is_video, most_faces=1):
         """The CPU milliseconds and the faces found, for each picture."""
-        np.save("pictures.npy", pictures)
-        request = [str(Path("pictures.npy").resolve()), is_video, most_faces]
-        print(json.dumps(request), file=self._process.stdin, flush=True)
-        return json.loads(self._process.stdout.readline())
+        return self._ask("face_mesh", lambda file: np.save(file, pictures), is_video, most_faces)
+
+    def time_blendshapes(self, frames):
+        """The same for FaceLandmarker."""
+        return self._ask("blendshapes", lambda file: np.save(file, frames), LANDMARKER)
+
+    def irises(self, pictures):
+        return self._ask("irises", lambda file: np.savez(file, *pictures), LANDMARKER)
+
+    def _ask(self, job, save, *arguments):
+        with tempfile.NamedTemporaryFile(delete_on_close=False) as file:
+            save(file)
+            file.close()
+            print(json.dumps([job, file.name, *arguments]), file=self._process.stdin, flush=True)
+            return json.loads(self._process.stdout.readline())

@@ -7,7 +7,7 @@ from facefit.geometry.schemes import GROUPS
 from facefit.models.loading import model_card
 from facefit.pipeline.analyzer import Analyzer
 from facefit.pipeline.tracker import Tracker, track
-from facefit.results import Face, Faces, Frame, Pose
+from facefit.results import Face, Faces, Frame, Gaze, Mesh, Pose
 from facefit.studies.dataframes import to_dataframe
 from facefit.version import VERSION
 from facefit.visualization.drawing import draw
@@ -22,7 +22,7 @@ __version__ = VERSION
 # fmt: off
 __all__ = [
     "GROUPS", "Analyzer", "Camera", "DatasetError", "Face", "FacefitError", "Faces", "FieldOfView", "Frame",
-    "ImageError", "ModelError", "Openness", "Pose", "Tracker", "VideoError", "crop", "draw", "evaluate", "label",
-    "model_card", "run", "synthesize", "to_dataframe", "track", "train",
+    "Gaze", "ImageError", "Mesh", "ModelError", "Openness", "Pose", "Tracker", "VideoError", "crop", "draw",
+    "evaluate", "label", "model_card", "run", "synthesize", "to_dataframe", "track", "train",
 ]
 # fmt: on

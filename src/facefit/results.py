@@ -13,8 +13,9 @@ from typing import Any, Literal, NamedTuple, overload
 import numpy as np
 
 from facefit.errors import FacefitError
+from facefit.geometry.rotations import rotation_towards
 from facefit.geometry.schemes import GROUPS, IBUG_68, Scheme
-from facefit.runtime.kernel import Bytes, Doubles
+from facefit.runtime.kernel import Array, Bytes, Doubles
 
 GOOD_FIT = 0.5
 """The least confidence of a good fit to a face."""
@@ -34,13 +35,56 @@ class Pose:
     """(3, 3), Rx(-pitch) Ry(yaw) Rz(roll)."""
     translation: Doubles
     """(3,) millimetres from the camera to the centre of the landmarks."""
+    in_camera_frame: bool = False
+    """Whether the angles and the rotation are; otherwise they are relative to the line of sight to the face."""
 
     def __post_init__(self) -> None:
         if self.rotation.shape != (3, 3) or self.translation.shape != (3,):
             raise FacefitError("a pose's rotation must have the shape (3, 3), and its translation (3,)")
 
+    def to_camera(self, directions: Doubles) -> Doubles:
+        """A (3,) vector or a (3, 3) rotation in the frame of this pose's angles, in the camera's frame."""
+        return directions if self.in_camera_frame else self._line_of_sight() @ directions
+
+    def from_line_of_sight(self, directions: Doubles) -> Doubles:
+        """A (3,) vector or a (3, 3) rotation relative to the line of sight, in the frame of this pose's angles."""
+        return self._line_of_sight() @ directions if self.in_camera_frame else directions
+
+    def _line_of_sight(self) -> Doubles:
+        x, y, z = self.translation.tolist()
+        return rotation_towards(x / z, y / z)
+
     def __repr__(self) -> str:
         return f"Pose(pitch={self.pitch:.1f}, yaw={self.yaw:.1f}, roll={self.roll:.1f})"
+
+
+@dataclass(frozen=True, eq=False)
+class Gaze:
+    """Where the eyes look, in the same frame as the head's pose."""
+
+    pitch: float
+    """Degrees above the horizontal."""
+    yaw: float
+    """Degrees about the vertical; positive looks to image left."""
+    direction: Doubles
+    """(3,) unit vector out of the eyes."""
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.pitch, self.yaw))
+
+    def __repr__(self) -> str:
+        return f"Gaze(pitch={self.pitch:.1f}, yaw={self.yaw:.1f})"
+
+
+class Mesh(NamedTuple):
+    """The face from the hairline to under the chin, closed over the eyes and the mouth."""
+
+    vertices: Doubles
+    """(V, 3) millimetres in the camera's frame."""
+    triangles: Array
+    """(T, 3) indices of vertices, the same for every face."""
+    pixels: Doubles
+    """(V, 2) x and y of each vertex in the image."""
 
 
 class Output(NamedTuple):
@@ -53,13 +97,14 @@ class Output(NamedTuple):
     kind: Literal["numbers", "flag", "points"] = "numbers"
     """A flag is true or false. Points are x, y pairs in pixels, and are drawn."""
     decimals: int = 3
-    plotted: bool = False
+    plotted: bool | tuple[str, ...] = False
+    """Whether a video's plot shows its columns, or which of them."""
 
     def numbers(self, value: Any) -> list[float]:
         """One for each column, from a number, a sequence, an array or a mapping; NaN from None."""
         if value is None:
             return [math.nan] * len(self.columns)
-        if isinstance(value, tuple | dict):
+        if isinstance(value, tuple | dict | Gaze):
             return list(value.values() if isinstance(value, dict) else value)
         return [value] if isinstance(value, int | float) else np.ravel(value).tolist()
 
@@ -105,8 +150,11 @@ class Face:
         """The (N, 2) landmarks of a part of the face, such as "left_eye" or "jaw": see `facefit.GROUPS`."""
         if name not in GROUPS:
             raise FacefitError(f"no group '{name}'; choose from {', '.join(GROUPS)}")
-        known = self.scheme.ibug68
-        return self.landmarks[[known[index] for index in GROUPS[name] if known and known[index] >= 0]]
+        return self.landmarks[list(self.scheme.group(name))]
+
+    def mesh(self) -> Mesh:
+        """The head mesh in this face's shape and pose, bent to meet its landmarks. It is fitted anew in each call."""
+        return resolve_name("facefit.estimators.mesh:mesh_of")(self)  # By name, because fitting builds on results.
 
     def __getattr__(self, name: str) -> Any:
         try:

@@ -3,6 +3,8 @@
 ESTIMATORS = {
     "openness": "facefit.estimators.openness:OpennessEstimator",
     "blink": "facefit.estimators.blinks:BlinkEstimator",
+    "gaze": "facefit.estimators.gaze:GazeEstimator",
+    "expression": "facefit.estimators.expression:ExpressionEstimator",
 }
 """They run in this order, so each can read the outputs of those above it. Their columns follow it too."""
 ALWAYS = ("openness", "blink")

@@ -1,27 +1,39 @@
-"""Telling shut eyes from narrow ones, by how open this person's usually are."""
+"""Whether the eyes are shut, from frame to frame."""
 
 import math
 from typing import Any
 
+from numpy.typing import ArrayLike
+
+from facefit.alignment.aligner import Fit, probability
+from facefit.alignment.shape_model import ShapeModel
 from facefit.estimators.estimator import Estimator
+from facefit.estimators.eyes import BLINK_SIDE, COVERED, IRIS, SHUT, EyeLocator, bundled_eyes, read_eyes
+from facefit.imaging.eye_patches import eye_patches
+from facefit.imaging.picture import Picture
 from facefit.results import Face, Output
 from facefit.runtime.kernel import Doubles
 
-_SHUT = 0.55  # Of the usual opening.
-_ASSUMED_OPENING = 0.24
-_ASSUMED_FRAMES = 5
-_MEMORY_FRAMES = 150
-_SHUT_WEIGHT = 0.1  # Shut frames count a little, so that very narrow eyes are learned in the end.
+_SHUTTING, _OPENING = 0.6, 0.25  # The mean chance that the eyes are shut. A wink stays under the first.
 
 
 class BlinkEstimator(Estimator):
-    outputs = (Output("blink", ("blink",), "flag", decimals=0),)
+    outputs = (Output("blink", ("blink",), "flag", decimals=0, plotted=True),)
+    measurements, is_video_only = 2 * IRIS, True
+
+    def __init__(self, shape: ShapeModel) -> None:
+        self._locate = EyeLocator(shape)
+
+    def measure(self, picture: Picture, fit: Fit) -> ArrayLike:
+        if (places := self._locate(fit.points)) is None:
+            return math.nan
+        patches = eye_patches(picture.pyramid, *places, BLINK_SIDE)
+        return read_eyes(bundled_eyes().blink, patches, picture.pyramid, places)[:, :IRIS].ravel()
 
     def estimate(self, face: Face, measured: Doubles, memory: dict[str, Any] | None) -> dict[str, Any]:
-        if memory is None or math.isnan(openness := face.openness.eyes):
+        if memory is None:
             return {"blink": None}
-        usual = memory.get("usual", _ASSUMED_OPENING)
-        is_shut = openness < _SHUT * usual
-        memory["frames"] = min(memory.get("frames", _ASSUMED_FRAMES) + 1, _MEMORY_FRAMES)
-        memory["usual"] = usual + (openness - usual) / memory["frames"] * (_SHUT_WEIGHT if is_shut else 1)
-        return {"blink": is_shut}
+        chances = [probability(eye[SHUT]) for eye in measured.reshape(2, -1).tolist() if eye[COVERED] < 0]
+        needed = _OPENING if memory.get("blink") else _SHUTTING
+        memory["blink"] = sum(chances) > needed * len(chances) if chances else None
+        return {"blink": memory["blink"]}

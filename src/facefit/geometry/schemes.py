@@ -45,11 +45,19 @@ class Scheme:
     def is_ibug(self) -> bool:
         return self.points == 68 and self.ibug68 == tuple(range(68))
 
+    @cached_property
+    def ibug_indices(self) -> Array:
+        return np.array(self.ibug68, np.int64)
+
+    def group(self, name: str) -> tuple[int, ...]:
+        """This scheme's points in one of the `GROUPS`."""
+        return tuple(self.ibug68[index] for index in GROUPS[name] if self.ibug68 and self.ibug68[index] >= 0)
+
     def as_ibug(self, points: Points) -> Points:
         """Of (..., points) shapes, the 68 that the 3D model knows; NaN where this scheme has none."""
         if self.is_ibug:
             return points
-        return np.where(np.array(self.ibug68) < 0, complex(np.nan, np.nan), points.take(self.ibug68, -1))
+        return np.where(self.ibug_indices < 0, complex(np.nan, np.nan), points.take(self.ibug_indices, -1))
 
 
 def _span(first: int, last: int) -> tuple[int, ...]:

@@ -20,6 +20,7 @@ from facefit.models.files import BUNDLED, read_model, write_model
 from facefit.models.registry import METHODS
 from facefit.morphable.fitting import fit_parameters
 from facefit.morphable.mesh import HeadMesh
+from facefit.morphable.rig import Rig
 from facefit.tracking.identity import EmbeddingModel
 
 ModelName = str | os.PathLike[str]
@@ -130,6 +131,11 @@ def is_detector(model: ModelName) -> bool:
 @cache
 def bundled_embedding() -> EmbeddingModel:
     return read_model(BUNDLED / "embedding.facefit", {"embedding": EmbeddingModel})[0]
+
+
+@cache
+def bundled_rig() -> Rig:
+    return read_model(BUNDLED / "rig.facefit", {"rig": Rig})[0]
 
 
 @cache

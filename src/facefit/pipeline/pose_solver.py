@@ -87,7 +87,7 @@ class PoseSolver:
         angles, rotation, centre, landmarks_3d = _back_project(
             model.table, parameters, points, nearest, middle, line_of_sight, focal, has_camera
         )
-        return Pose(*angles, rotation, centre), landmarks_3d, parameters
+        return Pose(*angles, rotation, centre, has_camera), landmarks_3d, parameters
 
     def _camera_for(self, size: tuple[int, int]) -> Camera:
         if isinstance(self.camera, FieldOfView):

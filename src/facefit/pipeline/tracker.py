@@ -88,7 +88,8 @@ class Tracker:
         given: Any = {"max_faces": max_faces, "min_face": min_face, "detector": detector and load_detector(detector)}
         self._finder = replace(analyzer.finder, **{name: value for name, value in given.items() if value is not None})
         self._pose_solver = analyzer.pose_solver if camera is None else replace(analyzer.pose_solver, camera=camera)
-        self._estimators = analyzer.estimators if estimate is None else Estimators(estimate, self._pose_solver.shape)
+        names = analyzer.estimators.names if estimate is None else estimate
+        self._estimators = Estimators(names, self._pose_solver.shape, in_video=True)
         self._threads, self._strategy, self._smooth, self._adapt = threads, STRATEGIES[strategy], smooth, adapt
         self.reset()
 

@@ -72,8 +72,8 @@ class MeshedPhoto:
         self._leftover[:, :2] = labels - head.model.on_outline(self._vertices, parameters[YAW])[:, :2]
         self._anchors = _anchors_around(self._vertices)
 
-    def turned(self, pitch: float, yaw: float) -> Turned:
-        """The face at these angles of `head_rotation`, in radians. Its roll stays."""
+    def turned(self, pitch: float, yaw: float, moves: Array | None = None) -> Turned:
+        """The face at these angles of `head_rotation`, in radians, after its vertices' `moves`. Its roll stays."""
         parameters = self._parameters.copy()
         parameters[[PITCH, YAW]] = pitch, yaw
         change = (rotation_of(parameters) @ self._rotation.T).T
@@ -81,7 +81,8 @@ class MeshedPhoto:
         swing = self._anchors[0] - self._anchors[0] @ change
         origin = self._frame.to_image(as_points(swing[:2]))
         parameters[[SHIFT_X, SHIFT_Y]] = origin.real, origin.imag
-        vertices, leftover = self._vertices @ change + swing, self._leftover @ change
+        vertices = self._vertices if moves is None else self._vertices + moves @ self._rotation.T
+        vertices, leftover = vertices @ change + swing, self._leftover @ change
         on_outline = self._head.model.on_outline(vertices, yaw)
 
         before = as_points(self._anchors[:, :2])

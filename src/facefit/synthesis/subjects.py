@@ -86,11 +86,11 @@ class Subject:
         """The same face in a random pose, or unchanged unless the 3D model fits all its points."""
         if self.parameters is None or not self.scheme.is_ibug:
             return self
-        turned = self._meshed.turned(*poses.draw(rng, self.parameters))
+        turned = self.meshed.turned(*poses.draw(rng, self.parameters))
         return replace(self, points=turned.points, box=None, parameters=turned.parameters, turned=turned)
 
     @cached_property
-    def _meshed(self) -> MeshedPhoto:
+    def meshed(self) -> MeshedPhoto:
         assert self.parameters is not None
         return MeshedPhoto(bundled_head(), self.points, self.parameters)
 

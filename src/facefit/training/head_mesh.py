@@ -8,7 +8,8 @@ from scipy.spatial import Delaunay, KDTree
 from facefit.geometry.rotations import head_rotation
 from facefit.geometry.schemes import IBUG_68, PARTS, per_point
 from facefit.morphable.mesh import HeadMesh
-from facefit.morphable.model import COMPONENTS, MAX_YAW, MorphableModel
+from facefit.morphable.model import COMPONENTS, LANDMARKS, MAX_YAW, MorphableModel
+from facefit.morphable.rig import BLENDSHAPES, Rig
 from facefit.runtime.kernel import Array, Doubles
 from facefit.synthesis.raster import depth_behind, empty_canvas, rasterise, surface_visibility
 
@@ -22,14 +23,17 @@ _IMPORTANCE = per_point(jaw=0.5, brows=0.8, nose=1.0, eyes=2.5, mouth=1.0)
 _USUAL_SPREAD = 0.12
 _SPREADS = {"jawOpen": 0.25, "mouthSmile": 0.45, "eyeBlink": 0.4, "mouthUpperUp": 0.25, "mouthLowerDown": 0.25}
 _SPREADS |= {"browDown": 0.25, "browInnerUp": 0.25, "browOuterUp": 0.25, "mouthStretch": 0.2, "mouthPucker": 0.2}
+_IDENTITY_COMPONENTS = 30
+_RESTING_SPREADS = {"browDown": 0.2, "browInnerUp": 0.15, "browOuterUp": 0.15, "eyeSquint": 0.15, "mouthFrown": 0.1}
+"""How much of each blendshape, either way, people's resting faces differ by."""
 
 
-def build_head(ict_file: Path) -> HeadMesh:
+def build_head(ict_file: Path) -> tuple[HeadMesh, Rig]:
     with np.load(ict_file) as ict:
         landmarks, names = ict["landmarks68"], ict["expression_names"].tolist()
         neutral, expressions = ict["neutral"] * _TO_CAMERA, ict["expression"] * _TO_CAMERA
-        offsets = np.concatenate([ict["identity"] * _TO_CAMERA, _weighted_expressions(expressions, names)])
-        full_triangles = ict["triangles"]
+        identity, full_triangles = ict["identity"] * _TO_CAMERA, ict["triangles"]
+    offsets = np.concatenate([identity, _weighted_expressions(expressions, names)])
     mirror = KDTree(neutral).query(neutral * _MIRROR)[1]
     mirror[landmarks] = landmarks[list(IBUG_68.mirror)]
     basis, symmetry, mixes = _principal_components(offsets, landmarks, mirror)
@@ -48,7 +52,23 @@ def build_head(ict_file: Path) -> HeadMesh:
     model = MorphableModel(
         mean.astype(np.float32), basis[:, kept].astype(np.float16), outline, np.array(visibilities, np.float32)
     )
-    return HeadMesh(model, triangles, symmetry, (mixes[:, : -len(names)] ** 2).sum(1))
+    head = HeadMesh(model, triangles, symmetry, (mixes[:, : -len(names)] ** 2).sum(1))
+    return head, _rig(model, identity[:, kept], dict(zip(names, expressions[:, kept], strict=True)))
+
+
+def _rig(model: MorphableModel, identity: Doubles, expressions: dict[str, Doubles]) -> Rig:
+    """ICT splits two of ARKit's blendshapes into halves, and has none for how high the brows grow."""
+    blendshapes = dict.fromkeys(BLENDSHAPES, np.zeros_like(model.mean))
+    for name, offsets in expressions.items():
+        stem, _, side = name.partition("_")
+        name = stem if stem in blendshapes else stem + {"L": "Left", "R": "Right"}[side]
+        blendshapes[name] = blendshapes[name] + offsets
+    mixes = np.linalg.svd(identity[:, :LANDMARKS].reshape(len(identity), -1), full_matrices=False)[0]
+    components = list(np.tensordot(mixes.T[:_IDENTITY_COMPONENTS], identity, 1))
+    for stem, spread in _RESTING_SPREADS.items():
+        components.append(spread * sum(offsets for name, offsets in blendshapes.items() if name.startswith(stem)))
+    bases = (np.array(each, np.float16) for each in (list(blendshapes.values()), components))
+    return Rig(*bases, model.mean[:LANDMARKS])
 
 
 def _weighted_expressions(expressions: Doubles, names: list[str]) -> Doubles:

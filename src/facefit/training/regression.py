@@ -62,8 +62,14 @@ def principal_components(samples: Floats, count: int) -> tuple[Floats, Floats]:
     return projections, -np.einsum("gi,gio->go", means, projections)
 
 
-def logistic_regression(inputs: Floats, chances: Doubles, penalty: float) -> tuple[Doubles, Doubles]:
-    """(inputs, 1) weights and a bias whose logistic best gives the chances. Overwrites `inputs`."""
+def logistic_regression(
+    inputs: Floats, chances: Doubles, penalty: float | Doubles, importance: Doubles | None = None
+) -> tuple[Doubles, Doubles]:
+    """(inputs, 1) weights and a bias whose logistic best gives the chances. Overwrites `inputs`.
+
+    The penalty is on each standardised input's squared weight, and `importance` is each sample's.
+    """
+    shares = np.full(len(chances), 1 / len(chances)) if importance is None else importance / importance.sum()
     means, spreads = inputs.mean(0), inputs.std(0) + 1e-6
     inputs -= means
     inputs /= spreads
@@ -71,8 +77,8 @@ def logistic_regression(inputs: Floats, chances: Doubles, penalty: float) -> tup
     def cost(solution: Doubles) -> tuple[float, Doubles]:
         weights = solution[1:]
         logits = (inputs @ weights.astype(np.float32)).astype(np.float64) + solution[0]
-        errors = (special.expit(logits) - chances) / len(chances)
-        loss = np.mean(np.logaddexp(0, logits) - chances * logits) + penalty * weights @ weights / 2
+        errors = (special.expit(logits) - chances) * shares
+        loss = shares @ (np.logaddexp(0, logits) - chances * logits) + penalty * weights @ weights / 2
         return float(loss), np.append(errors.sum(), errors.astype(np.float32) @ inputs + penalty * weights)
 
     found = optimize.minimize(

@@ -1,0 +1,1 @@
+"""Training the eye networks. It needs PyTorch."""
