@@ -100,6 +100,10 @@ class Output(NamedTuple):
     plotted: bool | tuple[str, ...] = False
     """Whether a video's plot shows its columns, or which of them."""
 
+    @property
+    def plotted_columns(self) -> tuple[str, ...]:
+        return self.plotted if isinstance(self.plotted, tuple) else self.columns * self.plotted
+
     def numbers(self, value: Any) -> list[float]:
         """One for each column, from a number, a sequence, an array or a mapping; NaN from None."""
         if value is None:

@@ -26,12 +26,14 @@ def run(
         Path | None, Option("--output", "-o", help=f"The table: {', '.join(FORMATS)}. Without it, CSV is printed.")
     ] = None,
     draw: Annotated[Path | None, Option(help="Draw the results: into a picture, an .mp4, or a folder.")] = None,
-    plot: Annotated[Path | None, Option(help="Plot each video's pose and openness: into a .png, or a folder.")] = None,
+    mesh: Annotated[bool, Option("--mesh", help="Draw the head mesh too.")] = False,
+    blank: Annotated[bool, Option("--blank", help="Draw on a plain background, with no pixel of the source.")] = False,
+    plot: Annotated[Path | None, Option(help="Plot each video's results: into a .png, or a folder.")] = None,
     model: options.Model = "default",
     detector: options.Detector = "default",
     format: Annotated[str, Option(help=f"The table's columns: {' or '.join(LAYOUTS)}.")] = "facefit",
     estimate: Annotated[
-        list[str] | None, Option(help="An estimator to run, or none; by default all. Can be repeated.")
+        list[str] | None, Option(help="gaze, expression, quality or none; by default all. Can be repeated.")
     ] = None,
     fov: Annotated[float | None, Option(help="The camera's horizontal field of view, in degrees.")] = None,
     camera: Annotated[

@@ -5,6 +5,7 @@ ESTIMATORS = {
     "blink": "facefit.estimators.blinks:BlinkEstimator",
     "gaze": "facefit.estimators.gaze:GazeEstimator",
     "expression": "facefit.estimators.expression:ExpressionEstimator",
+    "quality": "facefit.estimators.quality:QualityEstimator",
 }
 """They run in this order, so each can read the outputs of those above it. Their columns follow it too."""
 ALWAYS = ("openness", "blink")

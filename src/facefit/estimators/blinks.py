@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from facefit.alignment.aligner import Fit, probability
 from facefit.alignment.shape_model import ShapeModel
 from facefit.estimators.estimator import Estimator
-from facefit.estimators.eyes import BLINK_SIDE, COVERED, IRIS, SHUT, EyeLocator, bundled_eyes, read_eyes
-from facefit.imaging.eye_patches import eye_patches
+from facefit.estimators.eyes import COVERED, IRIS, SHUT, EyeReader
 from facefit.imaging.picture import Picture
 from facefit.results import Face, Output
 from facefit.runtime.kernel import Doubles
 
-_SHUTTING, _OPENING = 0.6, 0.25  # The mean chance that the eyes are shut. A wink stays under the first.
+_PLAINLY_NOT = -1.5  # A logit of the tiny network.
+_SHUTTING, _OPENING = 0.75, 0.25  # The mean chance that the eyes are shut. A wink stays under the first.
 
 
 class BlinkEstimator(Estimator):
@@ -22,13 +22,15 @@ class BlinkEstimator(Estimator):
     measurements, is_video_only = 2 * IRIS, True
 
     def __init__(self, shape: ShapeModel) -> None:
-        self._locate = EyeLocator(shape)
+        self._reader = EyeReader(shape)
 
     def measure(self, picture: Picture, fit: Fit) -> ArrayLike:
-        if (places := self._locate(fit.points)) is None:
+        if (places := self._reader.locate(fit)) is None:
             return math.nan
-        patches = eye_patches(picture.pyramid, *places, BLINK_SIDE)
-        return read_eyes(bundled_eyes().blink, patches, picture.pyramid, places)[:, :IRIS].ravel()
+        logits = self._reader.glance(picture.pyramid, places)[:, :IRIS].tolist()
+        if not any(eye[COVERED] < _PLAINLY_NOT and eye[SHUT] < _PLAINLY_NOT for eye in logits):
+            logits = self._reader.read(picture.pyramid, places, self._reader.head_of(fit, places))[:, :IRIS].tolist()
+        return logits[0] + logits[1]
 
     def estimate(self, face: Face, measured: Doubles, memory: dict[str, Any] | None) -> dict[str, Any]:
         if memory is None:

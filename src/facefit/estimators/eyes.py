@@ -2,15 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
+from facefit.alignment.aligner import Fit
 from facefit.alignment.shape_model import ShapeModel
-from facefit.geometry.schemes import Scheme
+from facefit.geometry.directions import bearing_of
+from facefit.geometry.schemes import PARTS, Scheme
 from facefit.geometry.similarity import Points
-from facefit.imaging.eye_patches import EYE_DISTANCE, EyePlaces, locate_eyes
+from facefit.imaging.eye_patches import EYE_DISTANCE, EyePlaces, eye_patches, locate_eyes
 from facefit.imaging.pyramid import Pyramid
 from facefit.models.files import BUNDLED, read_model
+from facefit.morphable.fitting import fit_parameters
+from facefit.morphable.model import rotation_of
 from facefit.runtime.kernel import Array, Floats, kernel
 from facefit.runtime.layers.network import Network
 
@@ -28,9 +33,18 @@ _PLAINLY = 10.0  # A logit.
 @dataclass(frozen=True, eq=False)
 class EyeModel:
     blink: Network
-    """It runs in every tracked frame. It reads a patch alone, and gives only the two logits."""
+    """It runs in every tracked frame, to tell whether the eyes are plainly open. Only its two logits count."""
     gaze: Network
     """It reads the patches of `with_head`."""
+
+
+class Head(NamedTuple):
+    """What the larger network is told of it."""
+
+    bearing: complex
+    """With the eyes level."""
+    trust: float
+    """The share of the mouth in view, without which the head's pitch is a guess."""
 
 
 @cache
@@ -38,14 +52,36 @@ def bundled_eyes() -> EyeModel:
     return read_model(BUNDLED / "eyes.facefit", {"eyes": EyeModel})[0]
 
 
-class EyeLocator:
-    def __init__(self, shape: ShapeModel) -> None:
-        self._mean, self._eyes = shape.mean_points, _eye_points(shape.scheme)
+class EyeReader:
+    """Reads the eyes of one landmark model's fits. Outputs have a row for each eye, the right one first."""
 
-    def __call__(self, points: Points) -> EyePlaces | None:
+    def __init__(self, shape: ShapeModel) -> None:
+        self._shape, self._eyes = shape, _eye_points(shape.scheme)
+        self._mouth = np.flatnonzero(np.isin(shape.nearest_ibug, PARTS["mouth"]))
+
+    def locate(self, fit: Fit) -> EyePlaces | None:
         """None if the scheme does not say where the eyes are, or the face is too small for them to be read."""
-        places = locate_eyes(self._mean, points, self._eyes) if self._eyes.size else None
+        places = locate_eyes(self._shape.mean_points, fit.points, self._eyes) if self._eyes.size else None
         return places if places and abs(places.step) * EYE_DISTANCE >= _LEAST_EYE_DISTANCE else None
+
+    def head_of(self, fit: Fit, places: EyePlaces) -> Head:
+        model, parameters = self._shape.face_model, fit.parameters
+        if model is None:
+            return Head(0j, 0.0)
+        if parameters is None:
+            parameters = fit_parameters(model, self._shape.scheme.as_ibug(fit.points))
+        bearing = bearing_of(-rotation_of(parameters)[:, 2]) * abs(places.step) / places.step
+        if fit.visibility is None or not len(self._mouth):
+            return Head(bearing, 1.0)
+        return Head(bearing, float(fit.visibility[self._mouth].sum()) / len(self._mouth))
+
+    def glance(self, image: Pyramid, places: EyePlaces) -> Floats:
+        outputs = bundled_eyes().blink(eye_patches(image, *places, BLINK_SIDE))[0]
+        return _within(outputs, places.centres, image.width, image.height)
+
+    def read(self, image: Pyramid, places: EyePlaces, head: Head) -> Floats:
+        outputs = bundled_eyes().gaze(with_head(eye_patches(image, *places, GAZE_SIDE), *head))[0]
+        return _within(outputs, places.centres, image.width, image.height)
 
 
 def _eye_points(scheme: Scheme) -> Array:
@@ -56,13 +92,9 @@ def _eye_points(scheme: Scheme) -> Array:
     return np.array([right * len(left), left * len(right)] if len(right) != len(left) else [right, left], np.int64)
 
 
-def read_eyes(network: Network, patches: Floats, image: Pyramid, places: EyePlaces) -> Floats:
-    """A row of outputs for each eye. One beyond the image's edge counts as covered."""
-    return _within(network(patches)[0], places.centres, image.width, image.height)
-
-
 @kernel
 def _within(outputs: Floats, centres: Points, width: int, height: int) -> Floats:
+    """An eye beyond the image's edge counts as covered."""
     for eye in range(2):
         if not (0 <= centres[eye].real <= width - 1 and 0 <= centres[eye].imag <= height - 1):
             outputs[eye, 0, 0, COVERED] = _PLAINLY
@@ -71,7 +103,7 @@ def _within(outputs: Floats, centres: Points, width: int, height: int) -> Floats
 
 @kernel
 def with_head(patches: Floats, head: complex, trust: float) -> Floats:
-    """Three more channels: the head's bearing in each patch, and how much of the face it was judged from."""
+    """Three more channels, from a `Head`."""
     result = np.empty((2, GAZE_SIDE, GAZE_SIDE, 4), np.float32)
     for eye in range(2):
         for row in range(GAZE_SIDE):

@@ -3,19 +3,14 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from facefit.alignment.aligner import Fit, probability
 from facefit.alignment.shape_model import ShapeModel
 from facefit.estimators import eyes
 from facefit.estimators.estimator import Estimator
-from facefit.geometry.directions import angles_of, bearing_of, direction_of
-from facefit.geometry.schemes import PARTS
-from facefit.imaging.eye_patches import EyePlaces, eye_patches
+from facefit.geometry.directions import angles_of, direction_of
 from facefit.imaging.picture import Picture
-from facefit.morphable.fitting import fit_parameters
-from facefit.morphable.model import rotation_of
 from facefit.results import Face, Gaze, Output
 from facefit.runtime.kernel import Doubles
 
@@ -40,15 +35,14 @@ class GazeEstimator(Estimator):
     smoothing = (_GAZE_SECONDS,) * 2 + (0.0,) * (measurements - 2)
 
     def __init__(self, shape: ShapeModel) -> None:
-        self._locate, self._head_of = eyes.EyeLocator(shape), HeadReader(shape)
+        self._reader = eyes.EyeReader(shape)
 
     def measure(self, picture: Picture, fit: Fit) -> ArrayLike:
         """The gaze's bearing from the line of sight, and then each `_Eye`."""
-        if (places := self._locate(fit.points)) is None:
+        if (places := self._reader.locate(fit)) is None:
             return math.nan
-        head, trust = self._head_of(fit, places)
-        patches = eyes.with_head(eye_patches(picture.pyramid, *places, eyes.GAZE_SIDE), head, trust)
-        outputs = eyes.read_eyes(eyes.bundled_eyes().gaze, patches, picture.pyramid, places).tolist()
+        head = self._reader.head_of(fit, places)
+        outputs = self._reader.read(picture.pyramid, places, head).tolist()
         measured, turn, weights = [_Eye(), _Eye()], 0j, 0.0
         for side, (own, centre) in enumerate(zip(outputs, places.centres.tolist(), strict=True)):
             if own[eyes.COVERED] >= 0:
@@ -59,7 +53,9 @@ class GazeEstimator(Estimator):
             weight = probability(-own[eyes.COVERED]) * (1 - shut) * (shut < 0.5)
             turn += weight * eyes.TURN_UNIT * complex(outwards * own[eyes.TURN], own[eyes.TURN + 1])
             weights += weight
-        gaze = (head + turn / weights) * places.step / abs(places.step) if weights else complex(math.nan, math.nan)
+        gaze = (
+            (head.bearing + turn / weights) * places.step / abs(places.step) if weights else complex(math.nan, math.nan)
+        )
         return gaze.real, gaze.imag, *measured[0], *measured[1]
 
     def estimate(self, face: Face, measured: Doubles, memory: dict[str, Any] | None) -> dict[str, Any]:
@@ -68,21 +64,3 @@ class GazeEstimator(Estimator):
             direction = face.pose.from_line_of_sight(direction_of(complex(measured[0], measured[1])))
             gaze = Gaze(*angles_of(direction), direction)
         return {"gaze": gaze, "irises": both[:, 1:].copy(), "eyes_shut": both[:, 0].copy()}
-
-
-class HeadReader:
-    """What the gaze network is told of the head."""
-
-    def __init__(self, shape: ShapeModel) -> None:
-        self._shape, self._mouth = shape, np.flatnonzero(np.isin(shape.nearest_ibug, PARTS["mouth"]))
-
-    def __call__(self, fit: Fit, places: EyePlaces) -> tuple[complex, float]:
-        """Its bearing, with the eyes level; and the share of the mouth in view, without which its pitch is a guess."""
-        if (model := self._shape.face_model) is None:
-            return 0j, 0.0
-        known = fit.parameters
-        parameters = fit_parameters(model, self._shape.scheme.as_ibug(fit.points)) if known is None else known
-        bearing = bearing_of(-rotation_of(parameters)[:, 2]) * abs(places.step) / places.step
-        if fit.visibility is None or not len(self._mouth):
-            return bearing, 1.0
-        return bearing, float(fit.visibility[self._mouth].sum()) / len(self._mouth)

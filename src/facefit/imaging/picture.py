@@ -15,6 +15,8 @@ class Picture(NamedTuple):
     pyramid: Pyramid
     colours: Callable[[], Bytes]
     """Gives (H, W, 3) RGB."""
+    before: Pyramid | None = None
+    """In video, the frame before, if it has the same size."""
 
     @classmethod
     def of_gray(cls, pyramid: Pyramid) -> Picture:

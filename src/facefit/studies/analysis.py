@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from facefit.errors import FacefitError
+from facefit.estimators import ESTIMATORS
 from facefit.geometry.camera import Camera, FieldOfView, camera_from
 from facefit.io.images import read_colours
 from facefit.io.media import Media
@@ -35,7 +36,8 @@ class Settings:
     strategy: str = "landmarks"
     smooth: bool = True
     adapt: bool = True
-    estimate: tuple[str, ...] = ()
+    estimate: tuple[str, ...] | None = None
+    """None is all that there are, in whichever version."""
     layout: str = "facefit"
     detector: str = "default"
 
@@ -52,8 +54,9 @@ class Settings:
 @lru_cache(maxsize=1)
 def analyzer_for(settings: Settings, model_stamp: object = None) -> Analyzer:
     """A worker loads its models once. The stamp tells retrained models from older ones at the same paths."""
-    options = {name: getattr(settings, name) for name in ("max_faces", "min_face", "detector", "estimate")}
-    return Analyzer(settings.model, 1, camera_from(settings.camera, settings.fov), **options)
+    options = {name: getattr(settings, name) for name in ("max_faces", "min_face", "detector")}
+    estimate = ESTIMATORS if settings.estimate is None else settings.estimate
+    return Analyzer(settings.model, 1, camera_from(settings.camera, settings.fov), estimate=estimate, **options)
 
 
 def analyse(

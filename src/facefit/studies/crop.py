@@ -57,7 +57,7 @@ def crop_files(
             export.save(crop_faces(image, [face], template, size)[0], path, digest)
 
     folder = Path(output)
-    settings = Settings(os.fspath(model), max_faces=max_faces, min_face=min_face, start=start, end=end)
+    settings = Settings(os.fspath(model), estimate=(), max_faces=max_faces, min_face=min_face, start=start, end=end)
     export = Export(inputs, folder, replace(settings, detector=os.fspath(detector)))
     check_crop(template, size, export.analyzer.scheme)
     with owning(folder, is_folder=True), showing_progress(progress):

@@ -23,6 +23,7 @@ from facefit.runtime.progress import progress_bar
 from facefit.studies import history
 from facefit.studies.analysis import LOGGER, Settings, analyzer_for
 from facefit.studies.destinations import check_distinct, drawing_paths, is_folder, plot_paths
+from facefit.studies.pictures import Style
 from facefit.studies.recipes import program_digest, recipe_for
 from facefit.studies.scheduling import work_through
 from facefit.studies.tasks import Outcome, Plan, Task, location_of
@@ -53,6 +54,7 @@ class Job:
     workers: int | None = None
     cluster: str | None = None
     overwrite: bool = False
+    style: Style = Style()
 
     def stream(self, out: BinaryIO, suffix: str = ".csv") -> RunSummary:
         """Write the table to a stream. With nowhere to keep finished parts, this cannot be resumed."""
@@ -100,8 +102,7 @@ class Job:
             require("matplotlib", "plots")
         outputs = self.draw, self.plot, table, Record.path_for(table)
         inputs = find_media(self.inputs, [path for path in outputs if path])
-        has_camera, is_one_file = analyzer.pose_solver.camera is not None, len(inputs.media) == 1
-        spec = TableSpec(analyzer.scheme.points, analyzer.estimators.outputs, has_camera, is_one_file)
+        spec = TableSpec(analyzer.scheme.points, analyzer.estimators.outputs, is_one_file=len(inputs.media) == 1)
         plan = Plan(
             settings, model_digest, detector_digest, program_digest(), spec, suffix, parts, secrets.token_hex(4)
         )
@@ -115,7 +116,7 @@ class Job:
         tasks = []
         for media, drawing, plot in zip(inputs.media, drawings, plots, strict=True):
             location = f"{folder_location(media.path.parent)}/{media.path.name}"
-            tasks.append(Task(media, location, stamp(media.path), recipe_for(media, shared), drawing, plot))
+            tasks.append(Task(media, location, stamp(media.path), recipe_for(media, shared), drawing, plot, self.style))
         return plan, tasks, inputs.passed_over
 
     @contextmanager

@@ -81,7 +81,9 @@ def label(
     if format not in _WRITERS or every < 1:
         raise FacefitError(f"`format` must be {' or '.join(_WRITERS)}, and `every` at least 1")
     folder, ledger = Path(output), Path(output, _LEDGER)
-    settings = Settings(os.fspath(model), max_faces=max_faces, min_face=min_face, detector=os.fspath(detector))
+    settings = Settings(
+        os.fspath(model), estimate=(), max_faces=max_faces, min_face=min_face, detector=os.fspath(detector)
+    )
     export = Export(inputs, folder, settings)
     with owning(folder, is_folder=True), showing_progress(progress):
         writer = _WRITERS[format](folder, export.analyzer.pose_solver.shape)

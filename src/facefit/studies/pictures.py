@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +14,35 @@ from facefit.io.pictures import save_picture
 from facefit.results import Frame, Output
 from facefit.runtime.kernel import Bytes
 from facefit.visualization.drawing import draw_on
+from facefit.visualization.lettering import write_caption
 from facefit.visualization.plots import TimePlot
 lazy from facefit.io.video_writer import write_video
 
 Watcher = Callable[[Frame], None]
 
 
+_BLANK_GRAY = 48
+
+
+@dataclass(frozen=True)
+class Style:
+    mesh: bool = False
+    blank: bool = False
+
+
 @contextmanager
-def drawing(media: Media, path: Path, origin: str) -> Iterator[Watcher]:
+def drawing(media: Media, path: Path, origin: str, style: Style) -> Iterator[Watcher]:
     """Draws each frame that it is shown, into a picture or a video."""
 
     def drawn(frame: Frame) -> Bytes:
-        return draw_on(np.require(frame.picture, requirements=["C", "W"]), frame.faces, ids=media.is_video)
+        if style.blank:
+            canvas = np.full(np.shape(frame.picture), _BLANK_GRAY, np.uint8)  # type: ignore[arg-type]
+        else:
+            canvas = np.require(frame.picture, requirements=["C", "W"])
+        draw_on(canvas, frame.faces, ids=media.is_video, mesh=style.mesh)
+        if media.is_video:
+            write_caption(canvas, f"frame {frame.index}   {frame.time:.2f} s")
+        return canvas
 
     if not media.is_video:
         yield lambda frame: save_picture(Image.fromarray(drawn(frame)), path, origin)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
+from facefit.errors import FacefitError
 from facefit.estimators import ALWAYS, ESTIMATORS
 from facefit.geometry.camera import Camera, FieldOfView
 from facefit.io.outputs import PathLike, as_paths, optional_path
@@ -13,6 +14,7 @@ from facefit.models.loading import ModelName
 from facefit.runtime.progress import showing_progress
 from facefit.studies.analysis import Settings
 from facefit.studies.job import Job, RunSummary
+from facefit.studies.pictures import Style
 
 
 def run(
@@ -20,6 +22,8 @@ def run(
     output: PathLike | BinaryIO,
     *,
     draw: PathLike | None = None,
+    mesh: bool = False,
+    blank: bool = False,
     plot: PathLike | None = None,
     model: ModelName = "default",
     detector: ModelName = "default",
@@ -51,6 +55,8 @@ def run(
         The table, whose name ends in .csv, .jsonl or .parquet; or a binary stream, for CSV.
     draw, plot
         Where to draw the results, and to plot each video's: a file for one input, or a folder.
+    mesh, blank
+        Whether drawings show the head mesh; and whether they are on a plain background, with no pixel of the source.
     model, camera, max_faces, min_face
         As for `Analyzer`.
     detector
@@ -58,7 +64,7 @@ def run(
     format
         The table's columns: "facefit" or "openface".
     estimate
-        The estimators to run beside openness and blinks: by default all, or "none".
+        The estimators to run beside openness and blinks, such as "gaze" and "expression": by default all, or "none".
     fov, start, end, strategy, smooth, adapt
         As for `track`.
     workers
@@ -76,9 +82,13 @@ def run(
         What became of each file. `to_dataframe` reads the table itself.
     """
     names = ESTIMATORS if estimate is None else [estimate] if isinstance(estimate, str) else estimate
-    further = tuple(sorted({*names} - {*ALWAYS, "none"}))
+    named = {*names} - {*ALWAYS, "none"}
+    further = None if named == ESTIMATORS.keys() - ALWAYS else tuple(sorted(named))
     settings = Settings(os.fspath(model), fov, camera, max_faces, min_face, start, end, estimate=further, layout=format)
     settings = replace(settings, detector=os.fspath(detector), strategy=strategy, smooth=smooth, adapt=adapt)
-    job = Job(as_paths(inputs), settings, optional_path(draw), optional_path(plot), workers, cluster, overwrite)
+    if (mesh or blank) and draw is None:
+        raise FacefitError("`mesh` and `blank` change what `draw` shows, so they need it")
+    pictures = optional_path(draw), optional_path(plot)
+    job = Job(as_paths(inputs), settings, *pictures, workers, cluster, overwrite, Style(mesh, blank))
     with showing_progress(progress):
         return job.save(Path(output)) if isinstance(output, str | os.PathLike) else job.stream(output)

@@ -18,7 +18,7 @@ from facefit.io.tables.layouts import LAYOUTS, Layout, TableSpec
 from facefit.io.tables.record import Report
 from facefit.results import Frame
 from facefit.studies.analysis import Settings, analyse, analyzer_for
-from facefit.studies.pictures import Watcher, drawing, plotting
+from facefit.studies.pictures import Style, Watcher, drawing, plotting
 from facefit.studies.recipes import program_digest
 
 _MOST_NOTES = 100
@@ -62,6 +62,7 @@ class Task:
     recipe: str
     drawing: Path | None = None
     plot: Path | None = None
+    style: Style = Style()
 
     @cached_property
     def key(self) -> str:
@@ -93,15 +94,18 @@ class Task:
 
     def origin(self, picture: Path, digest: str) -> str:
         """What a picture is marked with: its input's content, how that was analysed, and where it lay."""
-        return f"{digest} {self.recipe} {self._place(picture)}"
+        return f"{digest} {self._making(picture)} {self._place(picture)}"
+
+    def _making(self, picture: Path) -> str:
+        return digest_of_values(self.recipe, self.style) if picture == self.drawing else self.recipe
 
     def _place(self, picture: Path) -> str:
         return digest_of_values(location_of(self.media.path, picture.parent))
 
     def has_pictures(self, report: Report) -> bool:
         """Whether the pictures asked for show the very results that this report is of."""
-        origins = (origin_of(picture) or "" for picture in self.pictures)
-        return not report.frames or all(origin.startswith(f"{report.digest} {self.recipe} ") for origin in origins)
+        shown = ((origin_of(each) or "").startswith(f"{report.digest} {self._making(each)} ") for each in self.pictures)
+        return not report.frames or all(shown)
 
     def check_pictures(self, named: Sequence[Path]) -> None:
         """A picture that was `named` itself may be of any input. One in a folder must be of this one."""
@@ -155,7 +159,7 @@ def _frames(plan: Plan, task: Task, report: Report) -> Iterator[Frame]:
         watchers: list[Watcher] = []
         if task.drawing:
             origin = task.origin(task.drawing, report.digest)
-            watchers.append(stack.enter_context(drawing(media, task.drawing, origin)))
+            watchers.append(stack.enter_context(drawing(media, task.drawing, origin, task.style)))
         if task.plot:
             origin = task.origin(task.plot, report.digest)
             watchers.append(stack.enter_context(plotting(media, task.plot, origin, plan.spec.outputs)))

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from facefit.datasets.dataset import read_dataset
+from facefit.io.images import read_pyramid
 from facefit.models.files import BUNDLED, write_model
 from facefit.models.loading import save_aligner
 from facefit.runtime.progress import showing_progress
 from facefit.training.detector_data import bundled_crops, bundled_scenes
 from facefit.training.detectors import train_detector
+from facefit.training.eye_data import read_eye_faces
 from facefit.training.faces import TrainingFaces
 from facefit.training.head_mesh import build_head
 from facefit.training.identity import train_embedding
@@ -24,7 +26,10 @@ from facefit.training.labelling import write_labels
 from facefit.training.runs import DETECTOR, Training, training_photos
 from facefit.training.teacher_data import bundled_lessons
 from facefit.training.teachers import Teacher, load_teacher
+from facefit.training.unit_data import read_unit_samples
+from facefit.training.units import train_units
 lazy from facefit.training.networks import backbone, dinov2
+lazy from facefit.training.networks.eyes import training as eye_training
 lazy from facefit.training.networks.teacher import training
 lazy from facefit.training.networks.teacher.labeller import Labeller
 
@@ -40,6 +45,11 @@ _NO_FACE = "photos with no face, model-labelled, from ImageNet and BSDS500"
 _ICT = "ICT Face Model (Li et al. 2020)"
 _IMAGENET = "timm/mobilenetv2_100.ra_in1k, trained on ImageNet"
 _LFW = "LFW (Huang et al. 2007)"
+_COLUMBIA = "Columbia Gaze (Smith et al. 2013)"
+_POINTING = "Pointing'04 (Gourier et al. 2004)"
+_ZJU = "ZJU Eyeblink (Pan et al. 2007)"
+_CKPLUS = "CK+ (Lucey et al. 2010)"
+_FITTED = "landmarks, model-labelled by default"
 _TAUGHT = [
     _W300,
     _WFLW,
@@ -63,6 +73,8 @@ _DATA = {
         "a teacher from facebook/dinov2-base",
     ],
     "embedding": [_W300, _ICT],
+    "eyes": [_COLUMBIA, _POINTING, _ZJU, _CKPLUS, _W300, _WFLW, _MERL_RAV, _NO_FACE, _FITTED],
+    "units": [_CKPLUS, _POINTING, _W300, _UTKFACE, _ICT, _FITTED],
     "ccr": [_W300, _ICT],
     "default": [*_TAUGHT, _NO_FACE, _ICT],
     "accurate": [*_TAUGHT, _NO_FACE, _ICT, _IMAGENET],
@@ -84,8 +96,21 @@ class Build(NamedTuple):
 
 
 def _head(build: Build) -> None:
-    head = build_head(build.data / "ict-facekit/face_model.npz")
+    head, rig = build_head(build.data / "ict-facekit/face_model.npz")
     write_model(build.into / "head.facefit", "head", head, card("head"))
+    write_model(build.into / "rig.facefit", "rig", rig, card("head"))
+
+
+def _eyes(build: Build) -> None:
+    textures = [read_pyramid(path) for path in training_photos(build.data / "scenes/no-face")]
+    schedule = replace(eye_training.SCHEDULE, checkpoint=build.work / "eyes", device=build.device)
+    model = eye_training.train_eyes(read_eye_faces(build.data), textures, schedule)
+    write_model(build.into / "eyes.facefit", "eyes", model, card("eyes"))
+
+
+def _units(build: Build) -> None:
+    model, _ = train_units(read_unit_samples(build.data))
+    write_model(build.into / "units.facefit", "units", model, card("units"))
 
 
 def _detector(build: Build) -> None:
@@ -141,6 +166,8 @@ BUILDERS: dict[str, Callable[[Build], None]] = {
     "head": _head,
     "detector": _detector,
     "embedding": _embedding,
+    "eyes": _eyes,
+    "units": _units,
     "teacher": _teacher,
     **{name: partial(_landmarks, name) for name in ("ccr", "default", "accurate")},
 }

@@ -10,8 +10,7 @@ import numpy as np
 from facefit.alignment.aligner import Fit, fit_with_restarts
 from facefit.datasets import behaviour
 from facefit.datasets.labels import LabelledFace
-from facefit.estimators.eyes import EyeLocator
-from facefit.estimators.gaze import HeadReader
+from facefit.estimators.eyes import EyeReader
 from facefit.geometry.directions import bearing_of, direction_from_angles
 from facefit.geometry.schemes import WFLW_98
 from facefit.geometry.similarity import Points, Similarity
@@ -71,18 +70,17 @@ class _Reader:
 
     def __init__(self) -> None:
         self.finder = Analyzer(threads=1, max_faces=1, min_face=48).finder
-        shape = self.finder.aligner.shape
-        self._locate, self._head_of = EyeLocator(shape), HeadReader(shape)
+        self._eyes = EyeReader(self.finder.aligner.shape)
 
     def of_fit(self, image: Pyramid, fit: Fit) -> Iterator[EyeFace]:
-        if (places := self._locate(fit.points)) is None:
+        if (places := self._eyes.locate(fit)) is None:
             return
         middle, reach = places.centres.mean(), _REACH * abs(places.step)
         left, top = max(int(middle.real - reach), 0), max(int(middle.imag - reach), 0)
         crop, corner = image.luma[top : int(middle.imag + reach), left : int(middle.real + reach)], complex(left, top)
         if min(crop.shape) > reach:
             moved = EyePlaces(places.centres - corner, places.step)
-            yield EyeFace(Pyramid.of(crop), fit.points - corner, moved, *self._head_of(fit, places))
+            yield EyeFace(Pyramid.of(crop), fit.points - corner, moved, *self._eyes.head_of(fit, places))
 
     def in_box(self, image: Pyramid, box: Similarity) -> Iterator[EyeFace]:
         return self.of_fit(image, fit_with_restarts(self.finder.aligner, image, box))

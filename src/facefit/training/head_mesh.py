@@ -67,8 +67,9 @@ def _rig(model: MorphableModel, identity: Doubles, expressions: dict[str, Double
     components = list(np.tensordot(mixes.T[:_IDENTITY_COMPONENTS], identity, 1))
     for stem, spread in _RESTING_SPREADS.items():
         components.append(spread * sum(offsets for name, offsets in blendshapes.items() if name.startswith(stem)))
-    bases = (np.array(each, np.float16) for each in (list(blendshapes.values()), components))
-    return Rig(*bases, model.mean[:LANDMARKS])
+    return Rig(
+        np.array(list(blendshapes.values()), np.float16), np.array(components, np.float16), model.mean[:LANDMARKS]
+    )
 
 
 def _weighted_expressions(expressions: Doubles, names: list[str]) -> Doubles:

@@ -60,7 +60,7 @@ def _sites_of(unit: Unit) -> Array:
     return np.isin(list(SITES.values()), unit.sites)
 
 
-def _shape_map(unit: Unit) -> Doubles:
+def _shape_map(unit: Unit) -> Array:
     """From all offsets to x and y of the unit's own points, relative to some that no muscle moves."""
     points, each = [*PARTS[unit.part], *_CHIN * ("chin" in unit.sites)], np.eye(LANDMARKS)
     return np.kron((each[points] - each[_ANCHORS[unit.part]].mean(0)).T, np.eye(3, 2))
@@ -80,7 +80,9 @@ def train_units(samples: Sequence[UnitSample]) -> tuple[UnitModel, Doubles]:
             weights, bias = logistic_regression(inputs[used], truth[used], penalties, importance[used])
             unseen[folds == fold, index] = inputs[folds == fold] @ weights[:, 0] + bias
         used = np.isfinite(truth) & is_coded
-        gain, shift = logistic_regression(unseen[used, index, None].astype(np.float32), truth[used], 1e-4, importance[used])
+        gain, shift = logistic_regression(
+            unseen[used, index, None].astype(np.float32), truth[used], 1e-4, importance[used]
+        )
         unseen[:, index] = gain.item() * unseen[:, index] + shift
         of_texture, of_shape, constant = design.unfolded(unit, gain.item() * weights[:, 0])
         parts.append((of_texture, of_shape, constant + gain.item() * bias.item() + shift.item()))

@@ -1,29 +1,33 @@
-"""Landmarks, pose axes and ids, drawn on a copy of an image."""
+"""Landmarks, pose axes, gaze, the mesh and ids, drawn on a copy of an image."""
 
-import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from facefit.io.images import ImageLike, read_colours
-from facefit.results import GOOD_FIT, Face
+from facefit.results import GOOD_FIT, Face, Mesh
 from facefit.runtime.kernel import Array, Bytes, Doubles, kernel
-from facefit.visualization.painting import paint_stamp, paint_strokes
+from facefit.visualization.lettering import write_above
+from facefit.visualization.painting import paint_strokes
 
 _VISIBLE, _HIDDEN, _DOUBTFUL, _LINE = (70, 255, 140), (255, 150, 40), (170, 170, 170), (255, 255, 255)
-_ESTIMATED = (255, 60, 220)
+_ESTIMATED, _GAZE, _MESH = (255, 60, 220), (255, 230, 0), (120, 220, 255)
+_RAY_LENGTH = 0.8  # In faces.
 _AXIS_SIGNS = (1, -1, -1)  # From the head's own axes to its left, up and forward.
 _AXIS_COLOURS = ((255, 60, 60), (40, 200, 40), (50, 120, 255))
 _NO_ROTATION, _NOSE_TIP = np.empty((0, 0)), 30
 
 
-def draw(image: ImageLike, faces: Iterable[Face], *, bgr: bool = False, ids: bool = False) -> Image.Image:
-    """Draw landmarks and pose axes on a copy of an image.
+def draw(
+    image: ImageLike, faces: Iterable[Face], *, bgr: bool = False, ids: bool = False, mesh: bool = False
+) -> Image.Image:
+    """Draw landmarks, pose axes and any gaze on a copy of an image.
 
     Points are green, orange where hidden, and grey in a doubtful fit. The blue axis points out of the face.
+    Yellow rays follow the gaze.
 
     Parameters
     ----------
@@ -35,13 +39,15 @@ def draw(image: ImageLike, faces: Iterable[Face], *, bgr: bool = False, ids: boo
         Whether an array's channels are in OpenCV's order.
     ids
         Whether to write each face's id above it.
+    mesh
+        Whether to draw the head mesh.
 
     Returns
     -------
     PIL.Image.Image
         A new RGB picture of the image's size.
     """
-    return Image.fromarray(draw_on(np.array(read_colours(image, bgr), order="C"), faces, ids))
+    return Image.fromarray(draw_on(np.array(read_colours(image, bgr), order="C"), faces, ids, mesh))
 
 
 def preview(image: ImageLike | None, faces: Sequence[Face], bgr: bool) -> Image.Image:
@@ -54,7 +60,7 @@ def preview(image: ImageLike | None, faces: Sequence[Face], bgr: bool) -> Image.
     return picture
 
 
-def draw_on(canvas: Bytes, faces: Iterable[Face], ids: bool) -> Bytes:
+def draw_on(canvas: Bytes, faces: Iterable[Face], ids: bool, mesh: bool = False) -> Bytes:
     """Draw in place on an (H, W, 3) array."""
     for face in faces:
         points, visibility = (np.ascontiguousarray(each, np.float64) for each in (face.landmarks, face.visibility))
@@ -62,14 +68,30 @@ def draw_on(canvas: Bytes, faces: Iterable[Face], ids: bool) -> Bytes:
         segments, is_good = _segments(face.scheme.contours), face.confidence >= GOOD_FIT
         strokes, left, top, size = _strokes(points, visibility, is_good, segments, rotation, origin)
         if size < 20 * max(canvas.shape):  # Or else nothing of it would show, and its strokes would be huge.
+            if mesh and face.pose:
+                paint_strokes(canvas, _mesh_strokes(face.mesh(), size))
             paint_strokes(canvas, strokes)
+            if gaze := face.estimates.get("gaze"):
+                ends = face.irises + _RAY_LENGTH * size * gaze.direction[:2]
+                paint_strokes(canvas, _alike(face.irises, ends, max(size / 130, 0.6), _GAZE))
             for output in (each for each in face.outputs if each.kind == "points"):
                 xy = np.reshape(output.numbers(face.estimates[output.name]), (-1, 2))
-                paint_strokes(canvas, np.hstack([xy, xy, np.tile((size / 70 + 0.5, *_ESTIMATED), (len(xy), 1))]))
+                paint_strokes(canvas, _alike(xy, xy, size / 90 + 0.5, _ESTIMATED))
             if ids:
-                stamp = _number(face.id, 12 * min(math.ceil(size / 90 + 1e-9), 40))
-                paint_stamp(canvas, stamp, round(left), round(top) - 4 - len(stamp))
+                write_above(canvas, str(face.id), round(left), round(top), size / 6)
     return canvas
+
+
+def _alike(starts: Doubles, ends: Doubles, radius: float, colour: tuple[int, ...]) -> Doubles:
+    return np.hstack([starts, ends, np.tile((radius, *colour), (len(starts), 1))])
+
+
+def _mesh_strokes(mesh: Mesh, size: float) -> Doubles:
+    """The edges of the triangles that face the camera."""
+    corners = mesh.pixels[mesh.triangles]
+    (x1, y1), (x2, y2) = (corners[:, 1:] - corners[:, :1]).transpose(1, 2, 0)
+    corners = corners[x1 * y2 > x2 * y1]
+    return _alike(corners.reshape(-1, 2), np.roll(corners, 1, 1).reshape(-1, 2), min(size / 900, 0.5) - 0.15, _MESH)
 
 
 @kernel
@@ -106,13 +128,3 @@ def _strokes(
 @lru_cache(maxsize=4)
 def _segments(contours: tuple[tuple[int, ...], ...]) -> Array:
     return np.array([pair for contour in contours for pair in pairwise(contour)], np.int64).reshape(-1, 2)
-
-
-@lru_cache(maxsize=256)
-def _number(number: int, height: int) -> Bytes:
-    """White with a black edge, as gray and opacity."""
-    font = ImageFont.load_default(height)
-    left, top, right, bottom = map(round, font.getbbox(str(number), stroke_width=1))
-    stamp = Image.new("LA", (right - left, bottom - top))
-    ImageDraw.Draw(stamp).text((-left, -top), str(number), "white", font, stroke_width=1, stroke_fill="black")
-    return np.array(stamp)

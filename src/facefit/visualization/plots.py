@@ -1,4 +1,4 @@
-"""Pose and estimators' outputs over the time of a video."""
+"""Confidence, pose and estimators' outputs over the time of a video."""
 
 from array import array
 from collections import defaultdict
@@ -10,7 +10,7 @@ import numpy as np
 from facefit.errors import require
 from facefit.results import Frame, Output
 
-_POSE = ("pitch (degrees)", "yaw (degrees)", "roll (degrees)")
+_ALWAYS = ("confidence", "pitch (degrees)", "yaw (degrees)", "roll (degrees)")
 _PLOTTED_PEOPLE = 10
 
 
@@ -18,19 +18,19 @@ class TimePlot:
     """Gathers frames, keeping only the numbers to plot."""
 
     def __init__(self, outputs: Iterable[Output]) -> None:
-        self._outputs = [output for output in outputs if output.plotted]
-        self._series = [*_POSE, *(column.replace("_", " ") for each in self._outputs for column in each.columns)]
+        self._columns = [(output, output.columns.index(name)) for output in outputs for name in output.plotted_columns]
+        self._series = [*_ALWAYS, *(each.columns[at].replace("_", " ") for each, at in self._columns)]
         self._people: dict[int, array[float]] = defaultdict(lambda: array("f"))
 
     def add(self, frame: Frame) -> None:
         for face in frame.faces:
             angles = (face.pose.pitch, face.pose.yaw, face.pose.roll) if face.pose else (np.nan,) * 3
-            estimates = (number for each in self._outputs for number in each.numbers(face.estimates[each.name]))
-            self._people[face.id].extend((frame.index, frame.time, *angles, *estimates))
+            estimates = (each.numbers(face.estimates[each.name])[at] for each, at in self._columns)
+            self._people[face.id].extend((frame.index, frame.time, face.confidence, *angles, *estimates))
 
     def figure(self, title: str) -> Any:
         """A Matplotlib figure with a panel for each series, and a line for each of the people most seen."""
-        size, people = (11, 1.6 * len(self._series)), self._people
+        size, people = (11, 1.3 * len(self._series)), self._people
         figure = require("matplotlib.figure", "plots").Figure(figsize=size, layout="constrained")
         panels = figure.subplots(len(self._series), sharex=True)
         for face_id in sorted(sorted(people, key=lambda each: -len(people[each]))[:_PLOTTED_PEOPLE]):
@@ -45,5 +45,5 @@ class TimePlot:
         panels[0].set_title(title, parse_math=False)
         panels[-1].set_xlabel("time (seconds)")
         if people:
-            panels[0].legend(loc="upper right", ncols=5, fontsize="small")
+            figure.legend(handles=panels[0].lines, loc="outside lower center", ncols=_PLOTTED_PEOPLE, fontsize="small")
         return figure

@@ -7,11 +7,14 @@ from functools import cache
 
 import numpy as np
 
-from facefit.geometry.rotations import angles_from_rotation, rotation_towards
+from facefit.geometry.rotations import angles_from_rotation
 from facefit.results import GOOD_FIT, Face, Frame, Output
+from facefit.runtime.kernel import Doubles
 
 Numbers = list[float]
 """One row, in which NaN is an empty cell."""
+
+_STRONGEST = 5  # OpenFace's intensity.
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,6 @@ class TableSpec:
 
     points: int
     outputs: tuple[Output, ...]
-    has_camera: bool = False
     is_one_file: bool = False
 
 
@@ -78,23 +80,46 @@ def facefit_layout(spec: TableSpec) -> Layout:
 def openface_layout(spec: TableSpec) -> Layout:
     """OpenFace's columns. It writes a table for each file, so several files add `source` at the end."""
     columns = {"frame": 0, "face_id": 0, "timestamp": 3, "confidence": 2, "success": 0}
+    outputs = {output.name: output for output in spec.outputs}
+    if has_gaze := "gaze" in outputs:
+        columns |= {f"gaze_{eye}_{axis}": 4 for eye in "01" for axis in "xyz"} | {"gaze_angle_x": 4, "gaze_angle_y": 4}
     columns |= {f"pose_T{axis}": 1 for axis in "xyz"} | {f"pose_R{axis}": 4 for axis in "xyz"}
     columns |= _per_point(spec.points, 2, "x", "y", "X", "Y", "Z")
+    if units := outputs.get("action_units"):
+        columns |= {f"{unit}_r": 2 for unit in units.columns} | {f"{unit}_c": 0 for unit in units.columns}
 
     def row(frame: Frame, face: Face | None) -> Numbers:
         if face is None:
             return [frame.index + 1, 0, frame.time] + [0] * (len(columns) - 3)
         start = [frame.index + 1, face.id, frame.time, face.confidence, face.confidence >= GOOD_FIT]
-        points = face.landmarks.T.ravel().tolist()
-        if face.pose is None or face.landmarks_3d is None:
-            return start + [math.nan] * 6 + points + [math.nan] * (3 * spec.points)
-        (x, y, z), rotation = face.pose.translation.tolist(), face.pose.rotation
-        if not spec.has_camera:  # OpenFace's angles are always in the camera's frame.
-            rotation = rotation_towards(x / z, y / z) @ rotation
-        angles = np.radians(angles_from_rotation(rotation)) * (-1, 1, 1)
-        return [*start, x, y, z, *angles.tolist(), *points, *face.landmarks_3d.T.ravel().tolist()]
+        in_3d = [math.nan] * (3 * spec.points) if face.landmarks_3d is None else face.landmarks_3d.T.ravel().tolist()
+        points = face.landmarks.T.ravel().tolist() + in_3d
+        gaze, chances = _openface_gaze(face) if has_gaze else [], units.numbers(face.action_units) if units else []
+        return start + gaze + _openface_pose(face) + points + _openface_units(np.array(chances))
 
     return Layout(columns, row, source_at=None if spec.is_one_file else len(columns))
+
+
+def _openface_pose(face: Face) -> Numbers:
+    """OpenFace's angles are always in the camera's frame, like its gaze."""
+    if face.pose is None:
+        return [math.nan] * 6
+    pitch, yaw, roll = map(math.radians, angles_from_rotation(face.pose.to_camera(face.pose.rotation)), strict=True)
+    return [*face.pose.translation.tolist(), -pitch, yaw, roll]
+
+
+def _openface_gaze(face: Face) -> Numbers:
+    """Both eyes get the one gaze that they share."""
+    if face.pose is None or face.gaze is None:
+        return [math.nan] * 8
+    x, y, z = face.pose.to_camera(face.gaze.direction).tolist()
+    return [x, y, z, x, y, z, math.atan2(x, -z), math.atan2(y, -z)]
+
+
+def _openface_units(chances: Doubles) -> Numbers:
+    """Each step of strength halves the chance that a unit is absent, so 1 is where it becomes present."""
+    strengths = -np.log2(np.maximum(1 - chances, 2.0**-_STRONGEST)) + 0.0  # The sum turns -0 into 0.
+    return [*strengths.tolist(), *np.rint(chances).tolist()]
 
 
 LAYOUTS: dict[str, Callable[[TableSpec], Layout]] = {"facefit": facefit_layout, "openface": openface_layout}
