@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ NO_ESTIMATE = np.empty(0)
 
 _SHARP_FACE = 96  # Pixels. A smaller face has larger errors for its size.
 _SUREST = 7.0  # Log odds.
+
+
+class Qualities(NamedTuple):
+    """A fit's, as they are reported."""
+
+    visibility: Doubles
+    confidence: float
+    uncertainty: Doubles
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,6 +41,10 @@ def run(
     ] = None,
     max_faces: options.MaxFaces = None,
     min_face: options.MinFace = None,
+    region: Annotated[
+        tuple[float, float, float, float] | None,
+        Option(metavar="X0 Y0 X1 Y1", help="Keep only faces there: in pixels, or in shares of the frame from 0 to 1."),
+    ] = None,
     start: options.Start = None,
     end: options.End = None,
     strategy: Annotated[str, Option(help=f"How each frame's fit starts: {', '.join(STRATEGIES)}.")] = "landmarks",

@@ -1,17 +1,23 @@
-"""The public sets of gaze, blinks and action units. `training` picks the people to learn from, or the rest."""
+"""The public sets of gaze, blinks, action units and names. `training` picks the people to learn from, or the rest."""
 
+import zlib
 from collections import defaultdict
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from facefit.geometry.similarity import Similarity
 from facefit.io.images import read_pyramid
 from facefit.io.tables.formats import read_rows
 from facefit.runtime.kernel import Bytes
 
 COLUMBIA_BOX = (70.0, 90.0, 350.0, 370.0)
 """Where the face would be in a padded strip."""
+
+
+LFW_BOX = Similarity(125 + 139j, 100 + 0j)
 
 
 def _is_held_out(person: int, every: int) -> bool:
@@ -71,6 +77,12 @@ def read_zju(folder: Path, *, training: bool) -> list[BlinkClip]:
         blinks[row.text("video")].append((start, end))
     videos = [path for path in sorted(folder.glob("*.avi")) if _is_held_out(int(path.name[:6]), 3) != training]
     return [BlinkClip(path, blinks[path.name]) for path in videos]
+
+
+def read_lfw(folder: Path, *, training: bool) -> list[list[Path]]:
+    """Each person's photos."""
+    people = groupby(sorted(folder.glob("*.jpg")), lambda path: path.stem.rpartition("_")[0])
+    return [list(photos) for name, photos in people if _is_held_out(zlib.crc32(name.encode()), 8) != training]
 
 
 class PosedExpression(NamedTuple):

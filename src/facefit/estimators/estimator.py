@@ -16,8 +16,6 @@ from facefit.imaging.picture import Picture
 from facefit.results import Face, Output
 from facefit.runtime.kernel import Doubles
 
-NOTHING_MEASURED = np.empty(0)
-
 
 class Estimator(Protocol):
     """Gives a fitted face further named outputs. It never changes: what it learns of a person goes into `memory`.

@@ -29,8 +29,7 @@ def migrated(description: dict[str, Any]) -> dict[str, Any]:
         model.get("shape", {}).pop("label_shift", None)
         if kind == "heatmap":
             model["locator"] = {"network": model["locator"], "framing": _LOCATOR_FRAMING_OF_1}
-        kind = "embedding" if kind == "appearance" else kind
-        description = {**description, "version": 2, "kind": kind, "model": model}
+        description = {**description, "version": 2, "model": model}
     return description
 
 

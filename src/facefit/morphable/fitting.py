@@ -11,6 +11,7 @@ from facefit.geometry.schemes import per_point
 from facefit.geometry.similarity import Points, align, as_xy, transform_points
 from facefit.morphable.model import (
     LANDMARKS,
+    PITCH,
     RIGID,
     SCALE_X,
     SCALE_Y,
@@ -49,6 +50,15 @@ class ShapePrior(NamedTuple):
         return cls(np.zeros(components), np.ones(components))
 
 
+class View(NamedTuple):
+    """The 3D model, fitted to one picture."""
+
+    parameters: Doubles
+    points: Points
+    """iBUG's, as a camera aimed at the face would see them."""
+    focal: float
+
+
 def refine_parameters(
     model: MorphableModel,
     start: Doubles,
@@ -70,6 +80,18 @@ def refine_parameters(
 def fit_parameters(model: MorphableModel, points: Points) -> Doubles:
     """The likeliest weak-perspective parameters for 68 landmarks, of which some may be NaN."""
     return refine_parameters(model, _initial_parameters(model.table, points), points, steps=8, settled=_SETTLED_STEP)
+
+
+def shape_evidence(model: MorphableModel, parameters: Doubles, points: Points, focal: float) -> tuple[Doubles, Doubles]:
+    """What some points say of the deformations, whatever the pose: a precision, and the mean multiplied by it."""
+    scale = scale_of(parameters)
+    projected, jacobian = project(model.table, parameters, scale / focal, True)
+    weights = ~np.isnan(points) / (scale * LABEL_NOISE)
+    moves = (jacobian[..., :LANDMARKS] * weights).reshape(len(parameters), -1)
+    gaps = (as_xy(np.nan_to_num(points - projected)).T * weights).ravel() + parameters[RIGID:] @ moves[RIGID:]
+    rigid = np.linalg.qr(np.array([moves[SCALE_X] + moves[SCALE_Y], *moves[PITCH:RIGID]]).T)[0]
+    deforming = moves[RIGID:] - moves[RIGID:] @ rigid @ rigid.T
+    return deforming @ deforming.T, deforming @ gaps
 
 
 @kernel

@@ -13,7 +13,7 @@ from facefit.geometry.camera import Camera, FieldOfView
 from facefit.geometry.schemes import Scheme
 from facefit.io.images import ImageLike, read_picture
 from facefit.models.loading import ModelName, load_aligner, load_detector
-from facefit.pipeline.finder import FaceFinder
+from facefit.pipeline.finder import FaceFinder, Region
 from facefit.pipeline.pose_solver import PoseSolver
 from facefit.results import Faces
 from facefit.runtime.cores import check_workers, map_in_threads
@@ -36,11 +36,13 @@ class Analyzer:
         Keep only this many of the faces found, the largest.
     min_face
         The width in pixels of the smallest face to look for; by default 24, growing to 40 in the largest images.
+    region
+        x0, y0, x1, y1: keep only faces whose centre is there. In pixels; or, if none is over 1, in shares of the image.
     detector
         In place of ours, the file of one that you trained; or a function from an (H, W, 3) uint8 RGB array
         to (N, 4) boxes of x0, y0, x1, y1.
     estimate
-        The names of further estimators to run. Openness and blinks always are.
+        The names of further estimators to run: "gaze", "expression" and "quality". Openness and blinks always are.
     """
 
     def __init__(
@@ -51,13 +53,14 @@ class Analyzer:
         *,
         max_faces: int | None = None,
         min_face: float | None = None,
+        region: Region | None = None,
         detector: ModelName | Detector | DetectorFunction | None = None,
         estimate: Iterable[str] = (),
     ) -> None:
         check_workers(threads)
         aligner, self._threads = load_aligner(model), threads
         self.finder = FaceFinder(
-            load_detector("default" if detector is None else detector), aligner, min_face, max_faces
+            load_detector("default" if detector is None else detector), aligner, min_face, max_faces, region
         )
         self.pose_solver = PoseSolver(aligner.shape, camera)
         self.estimators = Estimators(estimate, aligner.shape)

@@ -8,6 +8,8 @@ from functools import partial
 from numbers import Integral, Real
 from typing import NamedTuple
 
+import numpy as np
+
 from facefit.alignment.aligner import Aligner, Fit, fit_with_restarts
 from facefit.detection.detector import Detection, Detector
 from facefit.detection.overlap import NESTED, SAME_FACE, overlaps
@@ -21,6 +23,9 @@ from facefit.runtime.cores import map_in_threads
 
 SMALLEST_MIN_FACE = 12
 
+Region = tuple[float, float, float, float]
+"""x0, y0, x1, y1 in pixels; or, if none is over 1, in shares of the width and the height."""
+
 _SLIGHT_ROLL = 0.5  # Radians, which every model copes with.
 _UNFITTED = 0.01
 
@@ -32,12 +37,20 @@ class Verified(NamedTuple):
     """Whether it is plainly a face, and not merely accepted as one."""
 
 
+def _is_box(sides: object) -> bool:
+    match sides:
+        case [Real() as left, Real() as top, Real() as right, Real() as bottom]:
+            return bool(left < right and top < bottom)
+    return False
+
+
 @dataclass(frozen=True)
 class FaceFinder:
     detector: Detector
     aligner: Aligner
     min_face: float | None = None
     max_faces: int | None = None
+    region: Region | None = None
 
     def __post_init__(self) -> None:
         size, count = self.min_face, self.max_faces
@@ -45,11 +58,24 @@ class FaceFinder:
             raise FacefitError(f"`min_face` must be at least {SMALLEST_MIN_FACE} pixels, not {size!r}")
         if count is not None and not (isinstance(count, Integral) and int(count) >= 1):
             raise FacefitError(f"`max_faces` must be at least 1, not {count!r}")
+        if self.region is not None and not _is_box(self.region):
+            raise FacefitError(
+                f"`region` must be x0, y0, x1, y1, with x0 under x1 and y0 under y1, not {self.region!r}"
+            )
 
     def find(self, picture: Picture, threads: int | None = 1) -> list[Fit]:
         """The faces in a still image, largest first."""
-        detections = self.detector.detect(picture, self.min_face)
-        return [each.fit for each in self.verify(picture.pyramid, detections, threads)][: self.max_faces]
+        return [each.fit for each in self.verify(picture.pyramid, self.detect(picture), threads)][: self.max_faces]
+
+    def detect(self, picture: Picture) -> list[Detection]:
+        return [each for each in self.detector.detect(picture, self.min_face) if self.takes(each.box, picture.size)]
+
+    def takes(self, box: Similarity, size: tuple[int, int]) -> bool:
+        """Whether a face's centre is within the region."""
+        if self.region is None:
+            return True
+        left, top, right, bottom = np.multiply(self.region, size * 2 if max(self.region) <= 1 else 1)
+        return bool(left <= box.centre.real < right and top <= box.centre.imag < bottom)
 
     def verify(self, image: Pyramid, detections: Sequence[Detection], threads: int | None = 1) -> list[Verified]:
         """Fit each detection, and keep those that are faces: each face once, largest first."""

@@ -8,12 +8,12 @@ import numpy as np
 
 from facefit.alignment.aligner import Fit
 from facefit.alignment.shape_model import ShapeModel
-from facefit.alignment.uncertainty import NO_ESTIMATE, expected_errors
+from facefit.alignment.uncertainty import NO_ESTIMATE, Qualities, expected_errors
 from facefit.errors import FacefitError
 from facefit.geometry.camera import Camera, FieldOfView
 from facefit.geometry.rotations import angles_from_rotation, composed, rotation_towards
 from facefit.geometry.similarity import Points, align, as_xy
-from facefit.morphable.fitting import ShapePrior, fit_parameters, refine_parameters
+from facefit.morphable.fitting import ShapePrior, View, fit_parameters, refine_parameters
 from facefit.morphable.model import (
     WIDTH,
     ZERO_POSE,
@@ -47,29 +47,33 @@ class PoseSolver:
         face_id: int,
         outputs: tuple[Output, ...] = (),
         prior: ShapePrior | None = None,
-    ) -> tuple[Face, Doubles | None]:
-        """The face, with its `outputs` yet to be estimated, and the 3D parameters that its pose came from.
+        qualities: Qualities | None = None,
+    ) -> tuple[Face, View | None]:
+        """The face, with its `outputs` yet to be estimated, and the 3D fit that its pose came from.
 
         `size` is the image's width and height. Given a person's `prior`, the pose is fitted to the points anew.
         """
-        shape, points = self.shape, fit.points
-        pose = landmarks_3d = parameters = None
+        shape, pose, in_3d, view = self.shape, None, None, None
         if model := shape.face_model:
-            pose, landmarks_3d, parameters = self._solve(model, fit, size, prior)
-        visibility = shape.visibility_of(points, parameters, fit.visibility)
-        own_errors, errors = NO_ESTIMATE if fit.errors is None else fit.errors, shape.errors
-        visibility, confidence, uncertainty = _qualities(
-            points, visibility, fit.confidence, own_errors, shape.mean_points, errors.biases, errors.weights, *size
+            pose, in_3d, view = self._solve(model, fit, size, prior)
+        visibility, confidence, errors = qualities or self.qualities(fit, size, view.parameters if view else None)
+        return Face(
+            face_id, as_xy(fit.points), visibility, confidence, pose, in_3d, shape.scheme, outputs, {}, errors
+        ), view
+
+    def qualities(self, fit: Fit, size: tuple[int, int], parameters: Doubles | None = None) -> Qualities:
+        shape, points, errors = self.shape, fit.points, self.shape.errors
+        visibility = shape.visibility_of(points, fit.parameters if parameters is None else parameters, fit.visibility)
+        own, model = (
+            NO_ESTIMATE if fit.errors is None else fit.errors,
+            (shape.mean_points, errors.biases, errors.weights),
         )
-        face = Face(
-            face_id, as_xy(points), visibility, confidence, pose, landmarks_3d, shape.scheme, outputs, {}, uncertainty
-        )
-        return face, parameters
+        return Qualities(*_qualities(points, visibility, fit.confidence, own, *model, *size))
 
     def _solve(
         self, model: MorphableModel, fit: Fit, size: tuple[int, int], prior: ShapePrior | None
-    ) -> tuple[Pose, Doubles, Doubles]:
-        """The pose, the landmarks in 3D, and the 3D model's parameters."""
+    ) -> tuple[Pose, Doubles, View]:
+        """The pose, the landmarks in 3D, and the fit that they came from."""
         points, as_ibug, camera = fit.points, self.shape.scheme.as_ibug, self._camera_for(size)
         parameters = fit_parameters(model, as_ibug(points)) if fit.parameters is None else fit.parameters
         middle = _middle(points)
@@ -87,7 +91,8 @@ class PoseSolver:
         angles, rotation, centre, landmarks_3d = _back_project(
             model.table, parameters, points, nearest, middle, line_of_sight, focal, has_camera
         )
-        return Pose(*angles, rotation, centre, has_camera), landmarks_3d, parameters
+        view = View(parameters, as_ibug(points), focal if has_camera else math.inf)
+        return Pose(*angles, rotation, centre, has_camera), landmarks_3d, view
 
     def _camera_for(self, size: tuple[int, int]) -> Camera:
         if isinstance(self.camera, FieldOfView):

@@ -1,40 +1,47 @@
-"""The work of each video frame: follow the known faces, look for new ones, and keep ids straight."""
+"""The work of each video frame: follow the known faces, look for new ones, and settle who each is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from facefit.alignment.aligner import Fit
 from facefit.detection.detector import Detection
-from facefit.detection.overlap import overlaps
-from facefit.estimators.estimator import Estimators
+from facefit.detection.overlap import COINCIDENT, overlaps
 from facefit.geometry.similarity import Similarity
-from facefit.imaging.glare import without_glare
 from facefit.imaging.picture import Picture
 from facefit.imaging.pyramid import Pyramid
-from facefit.models.loading import bundled_embedding, bundled_head
 from facefit.pipeline.finder import FaceFinder
+from facefit.pipeline.follower import Follower
 from facefit.results import GOOD_FIT
-from facefit.tracking.adaptation import PersonShape
-from facefit.tracking.association import REMEMBERED_SECONDS, TENTATIVE, Observation, Track, match, one_track_per_face
-from facefit.tracking.smoothing import filter_measurements, filter_points, nearest_ibug
-from facefit.tracking.starts import Strategy, TrackContext
+from facefit.tracking.people import Gallery, Person, Sighting
+from facefit.tracking.scenes import Change, LastPlaces, SceneWatcher
+from facefit.tracking.tracks import Observation, Sample, Track
 
 _USUAL_INTERVAL = 1 / 30  # Stands in for the time step when times repeat or run backwards.
 # Every sweep gives an ear or a fold of cloth another chance to pass for a face, but it seldom passes for long.
-_TENTATIVE_SECONDS = 0.5
+_TRIAL_SECONDS = 0.5
+_LARGER = 1.15  # Than the smallest face followed, for a newcomer to take its place under `max_faces`.
+_BOX_TOLERANCE = 1.2  # By which a detection may be smaller than its fit.
 
 
-class _Previous(NamedTuple):
-    """The frame before this one."""
+class Patience(NamedTuple):
+    """A new face is compared with those who left once there are so many clear looks at it, or after so long."""
 
-    image: Pyramid
-    size: tuple[int, int]
+    looks: float
+    seconds: float
+
+
+class Step(NamedTuple):
+    picture: Picture
     time: float
+    """On the tracks' clock."""
+    samples: list[Sample]
+    """Of every track, whether or not it is yet known to be a face."""
+    born: list[Track]
+    is_blackout: bool
 
 
 @dataclass
-class _FullSearch:
+class FullSearch:
     """Searches a whole frame, once however often it is called."""
 
     finder: FaceFinder
@@ -43,122 +50,147 @@ class _FullSearch:
 
     def __call__(self) -> list[Detection]:
         if self.found is None:
-            self.found = self.finder.detector.detect(self.picture, self.finder.min_face)
+            self.found = self.finder.detect(self.picture)
         return self.found
 
 
 class TrackManager:
     """Holds everything that is learned during one video."""
 
-    def __init__(self, finder: FaceFinder, estimators: Estimators, strategy: Strategy, smooth: bool) -> None:
-        self._finder, self._estimators, self._strategy, self._smooth = finder, estimators, strategy, smooth
-        self._embed, self._ibug = bundled_embedding(), nearest_ibug(finder.aligner.shape)
+    def __init__(self, follower: Follower, patience: Patience) -> None:
+        self._follower, self._finder, self._patience = follower, follower.finder, patience
+        self.gallery, self._scene, self._last_places = Gallery(), SceneWatcher(), LastPlaces()
         self._tracks: list[Track] = []
-        self._previous: _Previous | None = None
-        self._next_id, self._has_lost = 0, False
-        self._clock = 0.0  # Unlike the given times, it always runs forwards.
+        self._before: Pyramid | None = None
+        self._given_time: float | None = None
+        self._clock, self._swept_at, self._has_lost = 0.0, 0.0, False
 
-    def step(self, picture: Picture, time: float) -> list[Track]:
-        """The confirmed tracks that are in sight in this frame, in id order."""
-        finder, previous = self._finder, self._previous
-        self._previous = _Previous(picture.pyramid, picture.size, time)
-        is_first = previous is None or previous.size != picture.size
-        if previous is None or is_first:
-            previous, self._sweep = self._previous, finder.detector.sweep(picture, finder.min_face)
-        elapsed = time - previous.time if time > previous.time else _USUAL_INTERVAL
-        self._clock += elapsed
-        search = _FullSearch(finder, picture)
+    def step(self, picture: Picture, time: float) -> Step:
+        given, self._given_time, image = self._given_time, time, picture.pyramid
+        self._clock += time - given if given is not None and time > given else _USUAL_INTERVAL
+        before = self._before if self._before and self._before[1:3] == image[1:3] else None
+        picture, change = Picture(image, picture.colours, before), self._scene(image, self._clock)
+        search = FullSearch(self._finder, picture)
+        if before is None:
+            self.finish()
+            self._sweep = self._finder.detector.sweep(picture, self._finder.min_face)
 
-        # 1. Follow the faces that were in sight, and forget those that have been gone too long.
-        in_sight = [] if is_first else [track for track in self._tracks if track.landmarks is not None]
-        seen, is_cut = self._follow(in_sight, picture, previous.image, search)
-        self._has_lost |= len(seen) < len(in_sight)
-        oldest = self._clock - REMEMBERED_SECONDS
-        self._tracks = [each for each in self._tracks if each in seen or (each.id != TENTATIVE and each.time > oldest)]
+        # 1. Follow the faces that were in sight.
+        seen, born = self._follow(picture, before or image, search)
+        if change is not Change.BLACKOUT:
+            self._before = image
+            for track in [track for track in self._tracks if track not in seen]:
+                self._end(track)
 
-        # 2. Look for other faces. After a cut, anyone may be anywhere.
-        if len(seen) != finder.max_faces:
-            if is_first or is_cut or search.found is not None:
-                detections = search()
-            else:
-                detections = self._sweep(picture, elapsed, [each.box for each in seen.values()], self._has_lost)
-                self._has_lost = False
-            seen |= self._associate(detections, picture.pyramid, seen, is_first) if detections else {}
+            # 2. Look for others.
+            is_cut = change is Change.CUT or bool(born) or search.found is not None
+            detections = search() if is_cut else self._search_in_part(picture, seen)
+            born |= self._newcomers(detections, image, seen | born, before is None) if detections else {}
+        self._tracks += born
 
-        # 3. Bring each track up to date.
-        for track in self._tracks:
-            if track in seen:
-                self._update(track, seen[track], picture, elapsed)
-            else:
-                track.landmarks = track.measurements = None
-        return sorted((track for track in seen if track.id != TENTATIVE), key=lambda track: track.id)
+        # 3. Settle which are faces, and whose.
+        seen |= born
+        for track in seen:
+            if track.person is None:
+                self._settle(track, picture)
+        if self._finder.max_faces:
+            faces = sorted((each for each in seen if each.is_face), key=lambda track: -track.last.box.size)
+            for track in faces[self._finder.max_faces :]:
+                self._end(track)
+                del seen[track]
+        samples = [self._follower.sample(track, each, picture, self._clock) for track, each in seen.items()]
+        return Step(picture, self._clock, samples, list(born), change is Change.BLACKOUT)
 
-    def _observe(self, image: Pyramid, fit: Fit) -> Observation:
-        box = self._finder.aligner.shape.frame_of(fit.points)
-        return Observation(fit, box, self._embed(image, box))
+    def finish(self) -> None:
+        for track in list(self._tracks):
+            self._end(track)
+
+    def identify(self, track: Track) -> Person:
+        """Who a face is, by what has been seen of it so far."""
+        track.person = track.person or self.gallery.take(track.whole_likeness(), track.first) or Person()
+        return track.person
 
     def _follow(
-        self, tracks: Sequence[Track], picture: Picture, before: Pyramid, search: _FullSearch
-    ) -> tuple[dict[Track, Observation], bool]:
-        """The faces that are still there, and whether a stranger has taken a known face's place, as at a cut."""
-        found, is_cut = {}, False
-        for track in tracks:
-            last, shift = track.last, track.shift_by(self._clock)
-            image = without_glare(picture.pyramid, Similarity(last.box.centre + shift, last.box.axis))
-            context = TrackContext(self._finder.aligner, image, before, last.fit, last.box, shift, search)
-            if fit := self._fit_again(context, picture, track.id == TENTATIVE):
-                observation = self._observe(picture.pyramid, fit)
-                if track.continues_as(observation):
-                    found[track] = observation
-                elif track.id != TENTATIVE:
-                    is_cut = True
-        return one_track_per_face(found) if len(found) > 1 else found, is_cut
+        self, picture: Picture, before: Pyramid, search: FullSearch
+    ) -> tuple[dict[Track, Observation], dict[Track, Observation]]:
+        """The faces that are still there; and strangers who have taken a known face's place, with new tracks."""
+        found = {track: self._follower.follow(track, picture, before, self._clock, search) for track in self._tracks}
+        seen, strangers, image = {}, {}, picture.pyramid
+        for track, observation in self._each_face_once(image, {track: each for track, each in found.items() if each}):
+            since, is_due = None, track.is_due_a_look(self._clock)
+            if is_due or track.may_have_changed(observation):
+                look = self._follower.look(image, observation, self._clock)
+                since = self._clock if track.jumps_to(look) else track.add_look(look) if is_due else None
+            if since is None:
+                track.move(observation, self._clock)
+                seen[track] = observation
+            elif since < self._clock:
+                successor = self._new_track(image, observation, is_face=track.is_face)
+                successor.takes_over, successor.first = (track, since), successor.first._replace(time=since)
+                strangers[successor], track.time = observation, since - 1e-6
+            else:
+                search()
+        return seen, strangers
 
-    def _fit_again(self, context: TrackContext, picture: Picture, is_tentative: bool) -> Fit | None:
-        # A poor fit may recover from where it is, but for a likely false positive that is not worth the time.
-        fit = None if is_tentative and context.fit_before.confidence < GOOD_FIT else self._strategy(context)
-        if fit is not None and fit.confidence >= GOOD_FIT:
-            return fit
-        # The face has jumped, is hard to fit, or is gone. The detector tells which.
-        expected = context.expected_box()
-        nearby = self._finder.detector.detect_near(picture, expected)
-        nearest = sorted(nearby, key=lambda each: abs(each.box.centre - expected.centre))[:1]
-        return next((each.fit for each in self._finder.verify(picture.pyramid, nearest)), None)
+    def _each_face_once(self, image: Pyramid, found: dict[Track, Observation]) -> list[tuple[Track, Observation]]:
+        """Where people cross, two tracks can land on one face. It belongs to the one that it looks like."""
+        kept: list[tuple[Track, Observation]] = []
+        for track, observation in found.items():
+            rival = next((each for each in kept if overlaps(observation.box, each[1].box, COINCIDENT)), None)
+            if rival is not None:
+                embedding = self._follower.look(image, observation, self._clock).embedding
+                own, other = (
+                    (each.is_face, (each.whole_likeness().templates() @ embedding).max()) for each in (track, rival[0])
+                )
+                if own <= other:
+                    continue
+                kept.remove(rival)
+            kept.append((track, observation))
+        return kept
 
-    def _associate(
+    def _search_in_part(self, picture: Picture, seen: dict[Track, Observation]) -> list[Detection]:
+        known, detector = [each.box for each in seen.values()], self._finder.detector
+        detections = self._sweep(picture, self._clock - self._swept_at, known, self._has_lost)
+        self._swept_at, self._has_lost = self._clock, False
+        for box in self._last_places.stirred(picture.pyramid, self._clock, known):
+            detections = detections + detector.detect_near(picture, box)
+        return detections
+
+    def _newcomers(
         self, detections: Sequence[Detection], image: Pyramid, seen: dict[Track, Observation], is_first: bool
     ) -> dict[Track, Observation]:
-        """Give each newly found face its old track, or a new one: after the first frame, tentative unless sure."""
-        known = [observation.box for observation in seen.values()]
+        finder, known, born = self._finder, [each.box for each in seen.values()], {}
+        sizes = sorted((each.box.size for track, each in seen.items() if track.is_face), reverse=True)
+        least = _LARGER * sizes[finder.max_faces - 1] if finder.max_faces and len(sizes) >= finder.max_faces else 0
 
-        def is_new(box: Similarity) -> bool:
-            return not any(overlaps(box, other) for other in known)
+        def is_wanted(box: Similarity, least: float) -> bool:
+            is_new = not any(overlaps(box, other) for other in known)
+            return is_new and box.size >= least and finder.takes(box, (image.width, image.height))
 
-        faces = self._finder.verify(image, [each for each in detections if is_new(each.box)])
-        faces = [each for each in faces if is_new(self._finder.aligner.shape.frame_of(each.fit.points))]
-        if self._finder.max_faces:
-            faces = faces[: self._finder.max_faces - len(seen)]
-        observations = [self._observe(image, each.fit) for each in faces]
-        absent = [track for track in self._tracks if track not in seen]
-        matches = match(observations, absent, self._clock)
-        unmatched = [track for track in absent if track not in matches.values()]
-        for index, observation in enumerate(observations):
-            # Someone half hidden may be a known person coming back: wait for a clear view.
-            may_be_known = any(track.is_near(observation, self._clock) for track in unmatched)
-            if index not in matches and (observation.is_clear(known) or not may_be_known):
-                wait = 0 if is_first or faces[index].is_sure else _TENTATIVE_SECONDS
-                shape = PersonShape(bundled_head().identity_share)
-                matches[index] = Track(observation, self._clock, observation.embedding, shape, self._clock + wait)
-                self._tracks.append(matches[index])
-        for track in matches.values():
-            track.landmarks = track.measurements = None
-        return {track: observations[index] for index, track in matches.items()}
+        for found in finder.verify(image, [each for each in detections if is_wanted(each.box, least / _BOX_TOLERANCE)]):
+            observation = self._follower.observe(image, found.fit)
+            if is_wanted(observation.box, least):
+                is_face = found.is_sure or (is_first and found.fit.confidence >= GOOD_FIT)
+                born[self._new_track(image, observation, is_face)] = observation
+        return born
 
-    def _update(self, track: Track, observation: Observation, picture: Picture, elapsed: float) -> None:
-        track.update(observation, self._clock)
-        track.landmarks = filter_points(track.landmarks, observation.fit, self._ibug, observation.box.size, elapsed)
-        if len(seconds := self._estimators.smoothing):
-            measured = self._estimators.measure(picture, observation.fit)
-            track.measurements = filter_measurements(track.measurements, measured, seconds * self._smooth, elapsed)
-        if track.id == TENTATIVE and self._clock >= track.confirmed_at:
-            track.id, self._next_id = self._next_id, self._next_id + 1
+    def _new_track(self, image: Pyramid, observation: Observation, is_face: bool) -> Track:
+        track = Track(observation, self._clock, is_face=is_face, best_confidence=observation.fit.confidence)
+        track.recent.append(self._follower.look(image, observation, self._clock))
+        return track
+
+    def _settle(self, track: Track, picture: Picture) -> None:
+        if not track.is_face and self._clock - track.on_trial_since >= _TRIAL_SECONDS:
+            again, track.on_trial_since = self._follower.find_near(picture, track.last.box), self._clock
+            track.is_face = again is not None and (again.is_sure or track.best_confidence >= GOOD_FIT)
+        is_overdue = self._clock - track.first.time >= self._patience.seconds
+        if track.is_face and (not self.gallery or is_overdue or track.whole_likeness().weight >= self._patience.looks):
+            self.identify(track)
+
+    def _end(self, track: Track) -> None:
+        self._tracks.remove(track)
+        if track.is_face:
+            last_seen = Sighting(track.last.box, track.time, track.shift_by(track.time + 1))
+            self.gallery.add(self.identify(track), track.whole_likeness(), last_seen)
+            self._last_places.add(track.last.box, self._clock)
+            self._has_lost = True

@@ -3,50 +3,31 @@
 import inspect
 import math
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice, zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
-from facefit.alignment.aligner import Fit
 from facefit.detection.detector import Detector
 from facefit.detection.external import DetectorFunction
 from facefit.errors import FacefitError
-from facefit.estimators.estimator import NOTHING_MEASURED, Estimators
+from facefit.estimators.estimator import Estimators
 from facefit.geometry.camera import Camera, FieldOfView, camera_from
-from facefit.imaging.picture import Picture
 from facefit.io.images import ImageLike, read_picture
 from facefit.models.loading import ModelName, load_detector
 from facefit.pipeline.analyzer import Analyzer
-from facefit.pipeline.track_manager import TrackManager
+from facefit.pipeline.finder import Region
+from facefit.pipeline.follower import Follower
+from facefit.pipeline.hindsight import HELD, RELEASED, Hindsight, Pending
+from facefit.pipeline.reporter import Reporter, with_hindsight
+from facefit.pipeline.track_manager import Patience, TrackManager
 from facefit.results import Face, Faces, Frame
 from facefit.runtime.cores import check_workers, read_ahead, worker_count
-from facefit.tracking.association import Track
-from facefit.tracking.smoothing import FilterState, smooth_backwards
 from facefit.tracking.starts import STRATEGIES, check_strategy
+from facefit.tracking.tracks import Sample
 lazy from facefit.io.video import VideoFrame, read_video
 
-_HINDSIGHT = 30  # Frames. Beyond them a later measurement has next to no weight.
-_RELEASED = 90  # Frames given out at once.
-_SURE_ENOUGH_TO_LEARN = 0.8
-
-
-class _Sample(NamedTuple):
-    """A track as it stood in one frame."""
-
-    track: Track
-    fit: Fit
-    landmarks: FilterState
-    measurements: FilterState | None
-
-
-class _Pending(NamedTuple):
-    """A frame that is held back until later ones have smoothed it."""
-
-    frame: Frame
-    size: tuple[int, int]
-    samples: list[_Sample]
+_LIVE, _IN_A_FILE = Patience(looks=0.3, seconds=0.4), Patience(looks=5, seconds=2)
+_SMOOTHING_FRAMES = 30  # Beyond them a later measurement has next to no weight.
 
 
 class Tracker:
@@ -58,7 +39,7 @@ class Tracker:
         As for `Analyzer`. Or an analyzer, which shares its loaded model and brings the options not given here.
     threads
         The most threads that `track` uses; `update` uses one.
-    camera, max_faces, min_face, detector, estimate
+    camera, max_faces, min_face, region, detector, estimate
         As for `Analyzer`.
     strategy
         How each frame's fit starts: "landmarks", "pose", "box", "detection" or "consensus".
@@ -76,6 +57,7 @@ class Tracker:
         *,
         max_faces: int | None = None,
         min_face: float | None = None,
+        region: Region | None = None,
         detector: ModelName | Detector | DetectorFunction | None = None,
         estimate: Iterable[str] | None = None,
         strategy: str = "landmarks",
@@ -85,17 +67,19 @@ class Tracker:
         check_strategy(strategy)
         check_workers(threads)
         analyzer = model if isinstance(model, Analyzer) else Analyzer(model)
-        given: Any = {"max_faces": max_faces, "min_face": min_face, "detector": detector and load_detector(detector)}
-        self._finder = replace(analyzer.finder, **{name: value for name, value in given.items() if value is not None})
-        self._pose_solver = analyzer.pose_solver if camera is None else replace(analyzer.pose_solver, camera=camera)
+        given: Any = {"max_faces": max_faces, "min_face": min_face, "region": region}
+        given["detector"] = detector and load_detector(detector)
+        finder = replace(analyzer.finder, **{name: value for name, value in given.items() if value is not None})
+        pose_solver = analyzer.pose_solver if camera is None else replace(analyzer.pose_solver, camera=camera)
         names = analyzer.estimators.names if estimate is None else estimate
-        self._estimators = Estimators(names, self._pose_solver.shape, in_video=True)
-        self._threads, self._strategy, self._smooth, self._adapt = threads, STRATEGIES[strategy], smooth, adapt
+        estimators = Estimators(names, pose_solver.shape, in_video=True)
+        self._follower = Follower(finder, estimators, STRATEGIES[strategy])
+        self._reporter, self._threads = Reporter(pose_solver, estimators, smooth, adapt), threads
         self.reset()
 
     def reset(self) -> None:
         """Forget everyone. The next frame is searched in full, and ids start from 0 again."""
-        self._manager = TrackManager(self._finder, self._estimators, self._strategy, self._smooth)
+        self._manager = TrackManager(self._follower, _LIVE)
 
     def update(self, image: ImageLike, time: float, *, bgr: bool = False) -> Faces:
         """Take the next frame of a live source.
@@ -117,7 +101,12 @@ class Tracker:
         if not math.isfinite(time):
             raise FacefitError(f"time must be a finite number of seconds, not {time}")
         picture = read_picture(image, bgr)
-        return Faces([self._face(sample, picture.size) for sample in self._step(picture, time)], image, bgr)
+        samples = self._manager.step(picture, time).samples
+        for sample in samples:
+            self._reporter.filter(sample, picture.size)
+        return Faces(
+            self._faces([each for each in samples if each.track.person], picture.size, self._manager), image, bgr
+        )
 
     def track(
         self, path: str | os.PathLike[str], start: float | None = None, end: float | None = None, pictures: bool = False
@@ -133,49 +122,39 @@ class Tracker:
 
     def track_frames(self, video: Iterable[VideoFrame]) -> Iterator[Frame]:
         self.reset()
-        pending: list[_Pending] = []
+        manager, hindsight = TrackManager(self._follower, _IN_A_FILE), Hindsight(self._follower)
         decoded = ((Frame(each.index, each.time, Faces(), each.follows_clock_jump), each.picture()) for each in video)
         try:
             for frame, picture in read_ahead(decoded) if worker_count(self._threads) > 1 else decoded:
-                pending.append(_Pending(frame, picture.size, self._step(picture, frame.time)))
-                if len(pending) == _RELEASED + _HINDSIGHT:
-                    yield from islice(self._with_hindsight(pending), _RELEASED)
-                    del pending[:_RELEASED]
+                hindsight.add(frame, manager.step(picture, frame.time))
+                if len(hindsight.pending) == RELEASED + HELD:
+                    yield from self._released(hindsight.pending, RELEASED, manager)
         except FacefitError:
-            yield from self._with_hindsight(pending)
+            yield from self._released(hindsight.pending, len(hindsight.pending), manager)
             raise
-        yield from self._with_hindsight(pending)
+        yield from self._released(hindsight.pending, len(hindsight.pending), manager)
 
-    def _step(self, picture: Picture, time: float) -> list[_Sample]:
-        tracks = self._manager.step(picture, time)
-        return [_Sample(each, each.last.fit, each.landmarks, each.measurements) for each in tracks if each.landmarks]
+    def _released(self, pending: list[Pending], count: int, manager: TrackManager) -> Iterator[Frame]:
+        """The first frames, which then leave `pending`."""
+        samples = []
+        for _, size, own in pending[: count + _SMOOTHING_FRAMES]:
+            for sample in own:
+                if sample.qualities is None:
+                    self._reporter.filter(sample, size)
+            samples += own
+        smoothed = with_hindsight(samples)
+        for frame, size, own in pending[:count]:
+            faces = self._faces([smoothed[each] for each in own if each.track.is_face], size, manager)
+            yield Frame(frame.index, frame.time, Faces(faces), frame.follows_clock_jump)
+        del pending[:count]
 
-    def _with_hindsight(self, pending: Sequence[_Pending]) -> Iterator[Frame]:
-        histories = defaultdict(list)
-        for sample in (sample for each in pending for sample in each.samples):
-            histories[sample.track].append(sample)
-        smoothed = {track: _smoothed(history) for track, history in histories.items()}
-        for frame, size, samples in pending:
-            faces = Faces([self._face(next(smoothed[sample.track]), size) for sample in samples])
-            yield Frame(frame.index, frame.time, faces, frame.follows_clock_jump)
-
-    def _face(self, sample: _Sample, size: tuple[int, int]) -> Face:
-        track, fit = sample.track, sample.fit
-        if self._smooth:
-            fit = Fit(sample.landmarks.means, fit.parameters, fit.confidence, fit.visibility, fit.errors)
-        face, parameters = self._pose_solver(fit, size, track.id, self._estimators.outputs, track.shape.prior)
-        if self._adapt and parameters is not None and face.confidence > _SURE_ENOUGH_TO_LEARN:
-            track.shape.learn(parameters)
-        measured = sample.measurements.means if sample.measurements else NOTHING_MEASURED
-        return self._estimators.complete(face, measured, track.memories)
-
-
-def _smoothed(history: Sequence[_Sample]) -> Iterator[_Sample]:
-    """A filter starts each reappearance afresh, so nothing is smoothed across a gap."""
-    landmarks = smooth_backwards([sample.landmarks for sample in history])
-    measurements = smooth_backwards([sample.measurements for sample in history if sample.measurements])
-    for sample, points, measured in zip_longest(history, landmarks, measurements):
-        yield _Sample(sample.track, sample.fit, points, measured)
+    def _faces(self, samples: list[Sample], size: tuple[int, int], manager: TrackManager) -> list[Face]:
+        """In id order."""
+        faces = []
+        for sample in sorted(samples, key=lambda each: -each.box.size)[: self._follower.finder.max_faces]:
+            person = manager.identify(sample.track)
+            faces.append(self._reporter.face(sample, size, person, manager.gallery.id_of(person)))
+        return sorted(faces, key=lambda face: face.id)
 
 
 def check_excerpt(start: float | None, end: float | None) -> None:
@@ -195,7 +174,7 @@ def track(
     pictures: bool = False,
     **options: Any,
 ) -> Iterator[Frame]:
-    """Follow the faces in a video file, smoothed forwards and backwards.
+    """Follow the faces in a video file, with hindsight: each from its first frame, and smoothed both ways.
 
     Parameters
     ----------
@@ -210,7 +189,7 @@ def track(
     pictures
         Whether each frame carries its `picture`.
     **options
-        `Tracker`'s others: `max_faces`, `min_face`, `detector`, `estimate`, `strategy`, `smooth` and `adapt`.
+        `Tracker`'s others: `max_faces`, `min_face`, `region`, `detector`, `estimate`, `strategy`, `smooth` and `adapt`.
 
     Yields
     ------

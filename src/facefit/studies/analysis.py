@@ -14,6 +14,7 @@ from facefit.io.images import read_colours
 from facefit.io.media import Media
 from facefit.io.tables.layouts import LAYOUTS
 from facefit.pipeline.analyzer import Analyzer
+from facefit.pipeline.finder import Region
 from facefit.pipeline.tracker import Tracker, check_excerpt
 from facefit.results import Frame
 from facefit.tracking.starts import check_strategy
@@ -31,6 +32,7 @@ class Settings:
     camera: Camera | FieldOfView | None = None
     max_faces: int | None = None
     min_face: float | None = None
+    region: Region | None = None
     start: float | None = None
     end: float | None = None
     strategy: str = "landmarks"
@@ -42,6 +44,8 @@ class Settings:
     detector: str = "default"
 
     def __post_init__(self) -> None:
+        if isinstance(self.region, list):  # Settings are hashed.
+            object.__setattr__(self, "region", tuple(self.region))
         check_excerpt(self.start, self.end)
         check_strategy(self.strategy)
         if self.layout not in LAYOUTS:
@@ -54,7 +58,7 @@ class Settings:
 @lru_cache(maxsize=1)
 def analyzer_for(settings: Settings, model_stamp: object = None) -> Analyzer:
     """A worker loads its models once. The stamp tells retrained models from older ones at the same paths."""
-    options = {name: getattr(settings, name) for name in ("max_faces", "min_face", "detector")}
+    options = {name: getattr(settings, name) for name in ("max_faces", "min_face", "region", "detector")}
     estimate = ESTIMATORS if settings.estimate is None else settings.estimate
     return Analyzer(settings.model, 1, camera_from(settings.camera, settings.fov), estimate=estimate, **options)
 

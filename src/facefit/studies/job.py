@@ -23,7 +23,7 @@ from facefit.runtime.progress import progress_bar
 from facefit.studies import history
 from facefit.studies.analysis import LOGGER, Settings, analyzer_for
 from facefit.studies.destinations import check_distinct, drawing_paths, is_folder, plot_paths
-from facefit.studies.pictures import Style
+from facefit.studies.pictures import PLAIN, Style
 from facefit.studies.recipes import program_digest, recipe_for
 from facefit.studies.scheduling import work_through
 from facefit.studies.tasks import Outcome, Plan, Task, location_of
@@ -54,7 +54,7 @@ class Job:
     workers: int | None = None
     cluster: str | None = None
     overwrite: bool = False
-    style: Style = Style()
+    style: Style = PLAIN
 
     def stream(self, out: BinaryIO, suffix: str = ".csv") -> RunSummary:
         """Write the table to a stream. With nowhere to keep finished parts, this cannot be resumed."""

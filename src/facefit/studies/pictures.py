@@ -30,6 +30,9 @@ class Style:
     blank: bool = False
 
 
+PLAIN = Style()
+
+
 @contextmanager
 def drawing(media: Media, path: Path, origin: str, style: Style) -> Iterator[Watcher]:
     """Draws each frame that it is shown, into a picture or a video."""

@@ -11,6 +11,7 @@ from facefit.estimators import ALWAYS, ESTIMATORS
 from facefit.geometry.camera import Camera, FieldOfView
 from facefit.io.outputs import PathLike, as_paths, optional_path
 from facefit.models.loading import ModelName
+from facefit.pipeline.finder import Region
 from facefit.runtime.progress import showing_progress
 from facefit.studies.analysis import Settings
 from facefit.studies.job import Job, RunSummary
@@ -33,6 +34,7 @@ def run(
     camera: Camera | FieldOfView | None = None,
     max_faces: int | None = None,
     min_face: float | None = None,
+    region: Region | None = None,
     start: float | None = None,
     end: float | None = None,
     strategy: str = "landmarks",
@@ -57,7 +59,7 @@ def run(
         Where to draw the results, and to plot each video's: a file for one input, or a folder.
     mesh, blank
         Whether drawings show the head mesh; and whether they are on a plain background, with no pixel of the source.
-    model, camera, max_faces, min_face
+    model, camera, max_faces, min_face, region
         As for `Analyzer`.
     detector
         The file of a detector that you trained.
@@ -84,7 +86,8 @@ def run(
     names = ESTIMATORS if estimate is None else [estimate] if isinstance(estimate, str) else estimate
     named = {*names} - {*ALWAYS, "none"}
     further = None if named == ESTIMATORS.keys() - ALWAYS else tuple(sorted(named))
-    settings = Settings(os.fspath(model), fov, camera, max_faces, min_face, start, end, estimate=further, layout=format)
+    settings = Settings(os.fspath(model), fov, camera, max_faces, min_face, region, start, end)
+    settings = replace(settings, estimate=further, layout=format)
     settings = replace(settings, detector=os.fspath(detector), strategy=strategy, smooth=smooth, adapt=adapt)
     if (mesh or blank) and draw is None:
         raise FacefitError("`mesh` and `blank` change what `draw` shows, so they need it")

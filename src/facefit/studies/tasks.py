@@ -18,7 +18,7 @@ from facefit.io.tables.layouts import LAYOUTS, Layout, TableSpec
 from facefit.io.tables.record import Report
 from facefit.results import Frame
 from facefit.studies.analysis import Settings, analyse, analyzer_for
-from facefit.studies.pictures import Style, Watcher, drawing, plotting
+from facefit.studies.pictures import PLAIN, Style, Watcher, drawing, plotting
 from facefit.studies.recipes import program_digest
 
 _MOST_NOTES = 100
@@ -62,7 +62,7 @@ class Task:
     recipe: str
     drawing: Path | None = None
     plot: Path | None = None
-    style: Style = Style()
+    style: Style = PLAIN
 
     @cached_property
     def key(self) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
+from facefit.alignment.aligner import Fit
 from facefit.datasets.dataset import Dataset
 from facefit.datasets.labels import LabelledFace
 from facefit.geometry.schemes import IBUG_68, Scheme
@@ -66,6 +67,11 @@ class Subject:
     @classmethod
     def load(cls, face: LabelledFace, points: Points, scheme: Scheme) -> Subject:
         return cls.cut(read_pyramid(face.image), face, points, scheme)
+
+    @classmethod
+    def of_fit(cls, image: Pyramid, fit: Fit) -> Subject:
+        """With a bundled model's fit in place of labels."""
+        return cls(image, fit.points, IBUG_68, np.ones(IBUG_68.points, bool), parameters=fit.parameters)
 
     @classmethod
     def cut(cls, image: Pyramid, face: LabelledFace, points: Points, scheme: Scheme) -> Subject:

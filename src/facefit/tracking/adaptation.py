@@ -1,39 +1,55 @@
-"""Learning one person's 3D shape from their confident frames."""
+"""Learning one person's 3D shape, by fitting it to the best of each of their views at once."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from facefit.morphable.fitting import ShapePrior
-from facefit.morphable.model import PITCH, RIGID, YAW
+from facefit.morphable.fitting import ShapePrior, View, shape_evidence
+from facefit.morphable.model import PITCH, YAW, MorphableModel
 from facefit.runtime.kernel import Doubles
 
-_VIEW_STEP = 0.2  # Radians of pitch or yaw that make a new view.
-_FRAMES_PER_VIEW = 30
-_PRIOR_FRAMES = 6  # How many frames the average head counts for.
-_MOST_CERTAIN = 0.97  # The share of identity's variance that learning can take away.
+_VIEW_STEP = 0.17  # Radians of pitch or yaw that make a new view.
+_STEEPEST = 1.0  # Radians. Beyond it, half the face is a guess.
+_MOST_VIEWS = 24
+_BETTER = 0.85  # Of a view's uncertainty, for another frame to take its place.
+_LEAST_OWN = 0.03  # The share of each component's variance that is always left to a single frame.
+
+
+class _Evidence(NamedTuple):
+    """What one view says of the identity, whatever its pose and its expression."""
+
+    uncertainty: float
+    precision: Doubles
+    weighted_mean: Doubles
 
 
 class PersonShape:
     """The lasting part of a face's deformations.
 
-    Every view of the head counts once, however long it is held, and is closed after a second or so
-    of frames. So the shape cannot drift, and its memory is bounded.
+    One view cannot tell a long nose from a turned head, but several can. Each counts once, however long it is
+    held, so the shape cannot drift, and its memory is bounded.
     """
 
-    def __init__(self, identity_share: Doubles) -> None:
+    def __init__(self, model: MorphableModel, identity_share: Doubles) -> None:
         """`identity_share` is the share of each component's variance that is due to identity, not expression."""
-        self._identity_share = identity_share
-        self._frames: dict[tuple[int, int], int] = {}
-        self._total, self._count = np.zeros(len(identity_share)), 0
+        self._model, self._own = model, np.maximum(1 - identity_share, _LEAST_OWN)
+        self._views: dict[tuple[int, int], _Evidence] = {}
         self.prior = ShapePrior.anyone(len(identity_share))
 
-    def learn(self, parameters: Doubles) -> None:
-        view = round(parameters.item(PITCH) / _VIEW_STEP), round(parameters.item(YAW) / _VIEW_STEP)
-        if self._frames.get(view, 0) == _FRAMES_PER_VIEW:
+    def learn(self, view: View, uncertainties: Doubles, face_size: float) -> None:
+        uncertainty = uncertainties.item(len(uncertainties) // 2) / face_size  # They rise and fall together.
+        pitch, yaw = view.parameters.item(PITCH), view.parameters.item(YAW)
+        key = round(pitch / _VIEW_STEP), round(yaw / _VIEW_STEP)
+        is_wanted = (
+            uncertainty < _BETTER * known.uncertainty
+            if (known := self._views.get(key))
+            else len(self._views) < _MOST_VIEWS
+        )
+        if not is_wanted or max(abs(pitch), abs(yaw)) > _STEEPEST:
             return
-        self._frames[view] = self._frames.get(view, 0) + 1
-        self._total += parameters[RIGID:]
-        self._count += 1
-        known = self._count / (self._count + _PRIOR_FRAMES)
-        # An expression held for a while must not pass for the person's own shape.
-        mean = self._total / self._count * known * np.sqrt(self._identity_share)
-        self.prior = ShapePrior(mean, 1 / (1 - _MOST_CERTAIN * known * self._identity_share))
+        precision, weighted_mean = shape_evidence(self._model, *view)
+        without_expression = np.linalg.inv(np.eye(len(precision)) + precision * self._own)
+        self._views[key] = _Evidence(uncertainty, without_expression @ precision, without_expression @ weighted_mean)
+        covariance = np.linalg.inv(np.diag(1 / (1 - self._own)) + sum(each.precision for each in self._views.values()))
+        mean = covariance @ sum(each.weighted_mean for each in self._views.values())
+        self.prior = ShapePrior(mean, 1 / (self._own + covariance.diagonal()))

@@ -18,7 +18,6 @@ from facefit.runtime.progress import showing_progress
 from facefit.training.detector_data import bundled_crops, bundled_scenes
 from facefit.training.detectors import train_detector
 from facefit.training.eye_data import read_eye_faces
-from facefit.training.faces import TrainingFaces
 from facefit.training.head_mesh import build_head
 from facefit.training.identity import train_embedding
 from facefit.training.labelled_sets import read_labelled_sets
@@ -72,7 +71,7 @@ _DATA = {
         "boxes and rolls, model-labelled by default",
         "a teacher from facebook/dinov2-base",
     ],
-    "embedding": [_W300, _ICT],
+    "embedding": [_LFW, _ICT, _FITTED],
     "eyes": [_COLUMBIA, _POINTING, _ZJU, _CKPLUS, _W300, _WFLW, _MERL_RAV, _NO_FACE, _FITTED],
     "units": [_CKPLUS, _POINTING, _W300, _UTKFACE, _ICT, _FITTED],
     "ccr": [_W300, _ICT],
@@ -102,9 +101,9 @@ def _head(build: Build) -> None:
 
 
 def _eyes(build: Build) -> None:
-    textures = [read_pyramid(path) for path in training_photos(build.data / "scenes/no-face")]
+    backgrounds = [read_pyramid(path) for path in training_photos(build.data / "scenes/no-face")]
     schedule = replace(eye_training.SCHEDULE, checkpoint=build.work / "eyes", device=build.device)
-    model = eye_training.train_eyes(read_eye_faces(build.data), textures, schedule)
+    model = eye_training.train_eyes(read_eye_faces(build.data), backgrounds, schedule)
     write_model(build.into / "eyes.facefit", "eyes", model, card("eyes"))
 
 
@@ -122,7 +121,7 @@ def _detector(build: Build) -> None:
 
 
 def _embedding(build: Build) -> None:
-    model = train_embedding(TrainingFaces.load(read_dataset(build.data / "300w", training=True)))
+    model = train_embedding(build.data / "lfw")
     write_model(build.into / "embedding.facefit", "embedding", model, card("embedding"))
 
 

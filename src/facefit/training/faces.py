@@ -37,8 +37,9 @@ class TrainingFaces:
 
     @cached_property
     def textures(self) -> Sequence[Pyramid]:
-        """Photos to cut occluders from."""
-        return self.backgrounds or [subject.image for subject in self.training]
+        """Photos to cut occluders from. Those of faces give skin and hair, which cover faces most often."""
+        faces = self.training[: len(self.backgrounds) // 2 or None]
+        return [*self.backgrounds, *(subject.image for subject in faces)]
 
     @classmethod
     def load(cls, dataset: Dataset, backgrounds: Sequence[Pyramid] = ()) -> TrainingFaces:

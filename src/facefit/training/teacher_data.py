@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from facefit.datasets.behaviour import LFW_BOX
 from facefit.datasets.dataset import is_validation
 from facefit.datasets.scenes import read_scenes
 from facefit.geometry.similarity import Similarity
@@ -14,7 +15,6 @@ from facefit.training.lessons import Lesson, boxed, relabelled, softened
 from facefit.training.scenes import landmark_boxes
 
 _SMALLEST_FACE = 38
-_LFW_BOX = Similarity(125 + 139j, 100 + 0j)
 _OLDEST_CHILD = 12
 _ADULTS_EVERY, _PHOTOS_OF_A_PERSON = 3, 1  # Plain adult faces are common enough.
 
@@ -28,7 +28,7 @@ def bundled_lessons(data: Path, sets: Sequence[LabelledSet]) -> list[Lesson]:
         lessons.append(relabelled(face.image, merl_rav.completed(face.points), in_view))
     lessons += _wider(data / "wider")
     lessons += [boxed(path, [UTKFACE_BOX]) for path in _utkface(data / "utkface/train")]
-    return lessons + [boxed(path, [_LFW_BOX]) for path in _lfw(data / "lfw")]
+    return lessons + [boxed(path, [LFW_BOX]) for path in _lfw(data / "lfw")]
 
 
 def _wider(folder: Path) -> Iterator[Lesson]:

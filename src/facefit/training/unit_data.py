@@ -8,12 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from facefit.alignment.aligner import Fit
 from facefit.datasets import behaviour
 from facefit.datasets.dataset import is_validation
 from facefit.estimators.action_units import UNITS, site_descriptors
 from facefit.estimators.head_frame import landmark_offsets
-from facefit.geometry.schemes import IBUG_68
 from facefit.geometry.similarity import Points, Similarity
 from facefit.imaging.pyramid import Pyramid
 from facefit.imaging.window import Window
@@ -59,11 +57,11 @@ class UnitReader:
 
     def found(self, photo: Path) -> Iterator[Subject]:
         picture = read_picture(photo)
-        return (_subject(picture.pyramid, fit) for fit in self._analyzer.finder.find(picture))
+        return (Subject.of_fit(picture.pyramid, fit) for fit in self._analyzer.finder.find(picture))
 
     def in_box(self, photo: Path, box: Similarity) -> Subject:
         image = read_pyramid(photo)
-        return _subject(image, self._aligner.fit_box(image, box))
+        return Subject.of_fit(image, self._aligner.fit_box(image, box))
 
     def read(self, image: Pyramid, start: Similarity) -> tuple[Floats, Doubles]:
         fit, model = self._aligner.fit_box(image, start), self._aligner.shape.face_model
@@ -80,10 +78,6 @@ class UnitReader:
         view = degrade(subject.render(window, side), rng, blur=size / 70)
         start = jittered(Similarity((side - 1) / 2 * (1 + 1j), complex(size)), rng, 0.03, 0.04, 4)
         return self.read(Pyramid.of(np.rint(view).astype(np.uint8)), start)
-
-
-def _subject(image: Pyramid, fit: Fit) -> Subject:
-    return Subject(image, fit.points, IBUG_68, np.ones(IBUG_68.points, bool), parameters=fit.parameters)
 
 
 def _labels(present: Sequence[str] | frozenset[str] = (), unknown: Sequence[str] = ()) -> Doubles:

@@ -18,7 +18,7 @@ from facefit.training.eye_data import CORNERS, EYE_POINTS, LOWER_LID, UPPER_LID,
 
 _VIEW_WIDTH, _VIEW_HEIGHT, _FACE = 132, 52, 145  # Millimetres.
 _FINEST, _COARSEST = 1.0, 5.0  # Millimetres a pixel.
-_SHUTTING, _LENSES, _OCCLUDED, _DEGRADED, _DARK, _SMALL = 0.07, 0.035, 0.08, 0.7, 0.05, 0.3  # Shares of samples.
+_SHUTTING, _LENSES, _OCCLUDED, _DEGRADED, _DARK, _SMALL = 0.07, 0.035, 0.12, 0.7, 0.05, 0.3  # Shares of samples.
 _HEAD_NOISE = 0.03  # Radians.
 _USUAL_HEAD = 0.8  # Columbia's heads are turned by about this share of what was asked of them.
 

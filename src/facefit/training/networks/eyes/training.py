@@ -52,7 +52,10 @@ class _EyeballModel(nn.Module):
         return torch.cat([self.across(across), self.down(down)], 1)
 
 
-def train_eyes(groups: Mapping[str, Sequence[EyeFace]], textures: Sequence[Pyramid], schedule: Schedule) -> EyeModel:
+def train_eyes(groups: Mapping[str, Sequence[EyeFace]], backgrounds: Sequence[Pyramid], schedule: Schedule) -> EyeModel:
+    skin = [face.image for face in groups["300w"][: len(backgrounds)]]  # A hand must not pass for a shut lid.
+    textures = [*backgrounds, *skin]
+
     def draw(rng: Generator) -> Sample:
         faces = []
         for name, count in _MIX.items():

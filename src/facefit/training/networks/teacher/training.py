@@ -35,7 +35,8 @@ def new_network(sets: Sequence[LabelledSet], weights: Path | None) -> Transforme
 
 def train(network: Transformer, sets: Sequence[LabelledSet], backgrounds: Sequence[Path], schedule: Schedule) -> None:
     faces = [[ColourFace.load(each, face) for face in progress(each.training, "Reading faces")] for each in sets]
-    textures = list(zip(*map(read_channels, backgrounds[:_MOST_TEXTURES]), strict=True))
+    skin = [face.channels for face in faces[0][: _MOST_TEXTURES // 2]]
+    textures = list(zip(*map(read_channels, backgrounds[:_MOST_TEXTURES]), *skin, strict=True))
 
     def draw(rng: Generator) -> list[Sample]:
         chosen = [

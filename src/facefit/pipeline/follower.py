@@ -1,0 +1,62 @@
+"""Following one face into the next frame, or the one before."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from facefit.alignment.aligner import Fit
+from facefit.detection.detector import Detection
+from facefit.estimators.estimator import Estimators
+from facefit.geometry.similarity import Similarity
+from facefit.imaging.glare import without_glare
+from facefit.imaging.picture import Picture
+from facefit.imaging.pyramid import Pyramid
+from facefit.models.loading import bundled_embedding
+from facefit.morphable.model import PITCH, YAW
+from facefit.pipeline.finder import FaceFinder, Verified
+from facefit.results import GOOD_FIT
+from facefit.tracking.likeness import Look
+from facefit.tracking.starts import Strategy, TrackContext
+from facefit.tracking.tracks import Observation, Sample, Track
+
+_THUMBNAIL = 16
+
+
+@dataclass(frozen=True)
+class Follower:
+    finder: FaceFinder
+    estimators: Estimators
+    strategy: Strategy
+
+    def follow(
+        self, track: Track, picture: Picture, before: Pyramid, time: float, search: Callable[[], Sequence[Detection]]
+    ) -> Observation | None:
+        """The face where the track leads, which after a cut may be someone else's."""
+        last, shift = track.last, track.shift_by(time)
+        expected, fit = Similarity(last.box.centre + shift, last.box.axis), None
+        # A poor fit may recover from where it is, but for a likely false find that is not worth the time.
+        if track.is_face or last.fit.confidence >= GOOD_FIT:
+            image = without_glare(picture.pyramid, expected)
+            fit = self.strategy(TrackContext(self.finder.aligner, image, before, last.fit, last.box, shift, search))
+        if fit is None or fit.confidence < GOOD_FIT:
+            # The face has jumped, is hard to fit, or is gone. The detector tells which.
+            fit = found.fit if (found := self.find_near(picture, expected)) else None
+        observation = self.observe(picture.pyramid, fit) if fit else None
+        return observation if observation and self.finder.takes(observation.box, picture.size) else None
+
+    def find_near(self, picture: Picture, expected: Similarity) -> Verified | None:
+        nearby = self.finder.detector.detect_near(picture, expected)
+        nearest = sorted(nearby, key=lambda each: abs(each.box.centre - expected.centre))[:1]
+        return next(iter(self.finder.verify(picture.pyramid, nearest)), None)
+
+    def observe(self, image: Pyramid, fit: Fit) -> Observation:
+        box = self.finder.aligner.shape.frame_of(fit.points)
+        return Observation(fit, box, image.view(box, _THUMBNAIL, _THUMBNAIL))
+
+    def look(self, image: Pyramid, observation: Observation, time: float) -> Look:
+        fit, shape = observation.fit, self.finder.aligner.shape
+        embedding = bundled_embedding()(image, observation.box, fit.points, shape.scheme)
+        turn = 0j if fit.parameters is None else complex(fit.parameters[YAW], fit.parameters[PITCH])
+        return Look(embedding, observation.thumbnail, time, observation.clarity, turn)
+
+    def sample(self, track: Track, observation: Observation, picture: Picture, time: float) -> Sample:
+        return Sample(track, observation.fit, observation.box, time, self.estimators.measure(picture, observation.fit))
