@@ -13,7 +13,7 @@ CLEAR = 0.5
 """The least clarity of a look that can be relied on."""
 
 _VIEW_STEP, _STEEPEST = 0.35, 2  # Radians of turn that make another view; and the most such steps.
-_BLOCK, _SMALL_DIFFERENCE, _A_PART = 4, 0.15, 0.2
+_BLOCK, _SMALL_DIFFERENCE, _A_PART = 4, 0.08, 0.25
 _MOST_LOOKS = 50  # That a view remembers, so that it follows slow changes of light.
 
 
@@ -55,7 +55,7 @@ class Likeness:
 
     def add(self, look: Look) -> None:
         view = min(max(round(look.turn.real / _VIEW_STEP), -_STEEPEST), _STEEPEST)
-        self._add(view, look.clarity**2 * look.embedding, look.clarity**2)
+        self._add(view, look.clarity**1.5 * look.embedding, look.clarity)
 
     def _add(self, view: int, total: Floats, weight: float) -> None:
         weight += self._weights.get(view, 0)
@@ -77,6 +77,11 @@ class Likeness:
     def weight(self) -> float:
         """About the number of clear looks."""
         return sum(self._weights.values())
+
+    @property
+    def steadiness(self) -> float:
+        """1 if all looks were clear and the same; less as they differ, as they then will from later ones."""
+        return float(np.linalg.norm(np.sum(list(self._sums.values()), 0))) / (self.weight + 1e-9)
 
     def templates(self) -> Floats:
         """Unit rows: the mean of all views, and each view that was seen clearly."""

@@ -17,7 +17,8 @@ MOST_PEOPLE = 256
 """Beyond them, the one who has been away longest is forgotten."""
 
 # Least cosine similarities, chosen on validation clips. The more people it could be, the more alike it must be.
-_SAME_WHERE_EXPECTED, _SAME_ANYWHERE, _FOR_EACH_DOUBLING = 0.25, 0.45, 0.025
+_SAME_IF_STEADY, _FOR_EACH_DOUBLING = 0.55, 0.015
+_LEAST_WHERE_EXPECTED, _LEAST_ANYWHERE = 0.2, 0.38  # However unsteady.
 _EXPECTED_SECONDS = 2.5  # For which where someone was still says who a new face is.
 
 
@@ -49,6 +50,7 @@ class Person:
 class _Absence(NamedTuple):
     last_seen: Sighting
     templates: Floats
+    steadiness: float
 
 
 class Gallery:
@@ -68,17 +70,21 @@ class Gallery:
 
     def add(self, person: Person, likeness: Likeness, last_seen: Sighting) -> None:
         person.likeness.absorb(likeness)
-        self._absent[person] = _Absence(last_seen, person.likeness.templates())
+        self._absent[person] = _Absence(last_seen, person.likeness.templates(), person.likeness.steadiness)
         if len(self._absent) > MOST_PEOPLE:
             del self._absent[next(iter(self._absent))]
 
     def take(self, likeness: Likeness, first_seen: Sighting) -> Person | None:
         """The one whom a new face plainly is, who is then no longer absent."""
-        own, anywhere = likeness.templates().T, _SAME_ANYWHERE + _FOR_EACH_DOUBLING * math.log2(max(len(self), 1))
-        scores = {}
-        for person, (last_seen, templates) in self._absent.items():
+        own, own_steadiness, scores = likeness.templates().T, likeness.steadiness, {}
+        for person, (last_seen, templates, steadiness) in self._absent.items():
             if last_seen.time < first_seen.time:
-                needed = _SAME_WHERE_EXPECTED + (anywhere - _SAME_WHERE_EXPECTED) * last_seen.farness(first_seen)
+                least = _LEAST_WHERE_EXPECTED + (_LEAST_ANYWHERE - _LEAST_WHERE_EXPECTED) * last_seen.farness(
+                    first_seen
+                )
+                needed = max(_SAME_IF_STEADY * own_steadiness * steadiness, least) + _FOR_EACH_DOUBLING * math.log2(
+                    len(self)
+                )
                 scores[person] = float(np.max(templates @ own)) - needed
         best = max(scores, key=scores.__getitem__, default=None)
         if best is None or scores[best] <= 0:

@@ -18,7 +18,7 @@ _VELOCITY_LAG = 0.012  # Seconds. Over a very short step, the fit's own jitter w
 _LOOK_SECONDS, _RECENT_LOOKS = 0.2, 10
 _STEADY = 0.3  # The unchanged share of a thumbnail, over which there can have been no cut.
 # Least cosine similarities of one person's embeddings, chosen on validation clips.
-_SAME_FROM_FRAME_TO_FRAME, _SAME_FOR_A_WHILE = 0.3, 0.22
+_SAME_FROM_FRAME_TO_FRAME, _SAME_FOR_A_WHILE = 0.62, 0.5
 _DOUBTS = 2  # Looks in a row that must disagree with the earlier ones.
 
 
