@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from facefit.alignment.aligner import Fit
 from facefit.detection.detector import Detection
 from facefit.estimators.estimator import Estimators
-from facefit.geometry.similarity import Similarity
+from facefit.geometry.similarity import Similarity, as_xy
 from facefit.imaging.glare import without_glare
 from facefit.imaging.picture import Picture
 from facefit.imaging.pyramid import Pyramid
@@ -14,11 +14,10 @@ from facefit.models.loading import bundled_embedding
 from facefit.morphable.model import PITCH, YAW
 from facefit.pipeline.finder import FaceFinder, Verified
 from facefit.results import GOOD_FIT
+from facefit.tracking.continuity import Continuity, thumbnail_of
 from facefit.tracking.likeness import Look
 from facefit.tracking.starts import Strategy, TrackContext
 from facefit.tracking.tracks import Observation, Sample, Track
-
-_THUMBNAIL = 16
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Follower:
         if fit is None or fit.confidence < GOOD_FIT:
             # The face has jumped, is hard to fit, or is gone. The detector tells which.
             fit = found.fit if (found := self.find_near(picture, expected)) else None
-        observation = self.observe(picture.pyramid, fit) if fit else None
+        observation = self.observe(fit) if fit else None
         return observation if observation and self.finder.takes(observation.box, picture.size) else None
 
     def find_near(self, picture: Picture, expected: Similarity) -> Verified | None:
@@ -48,15 +47,29 @@ class Follower:
         nearest = sorted(nearby, key=lambda each: abs(each.box.centre - expected.centre))[:1]
         return next(iter(self.finder.verify(picture.pyramid, nearest)), None)
 
-    def observe(self, image: Pyramid, fit: Fit) -> Observation:
-        box = self.finder.aligner.shape.frame_of(fit.points)
-        return Observation(fit, box, image.view(box, _THUMBNAIL, _THUMBNAIL))
+    def observe(self, fit: Fit) -> Observation:
+        return Observation(fit, self.finder.aligner.shape.frame_of(fit.points))
 
     def look(self, image: Pyramid, observation: Observation, time: float) -> Look:
-        fit, shape = observation.fit, self.finder.aligner.shape
-        embedding = bundled_embedding()(image, observation.box, fit.points, shape.scheme)
+        (fit, box), scheme, xy = observation, self.finder.aligner.shape.scheme, as_xy(observation.fit.points)
+        is_inside = ((xy >= 0) & (xy < (image.width, image.height))).all(1)
+        clarity = (
+            fit.confidence * float((is_inside if fit.visibility is None else is_inside * fit.visibility).mean()) ** 2
+        )
         turn = 0j if fit.parameters is None else complex(fit.parameters[YAW], fit.parameters[PITCH])
-        return Look(embedding, observation.thumbnail, time, observation.clarity, turn)
+        return Look(
+            bundled_embedding()(image, box, fit.points, scheme), box, thumbnail_of(image, box), time, clarity, turn
+        )
+
+    def new_track(self, image: Pyramid, observation: Observation, time: float, is_face: bool = False) -> Track:
+        continuity = Continuity(self.look(image, observation, time))
+        return Track(observation, time, continuity, is_face=is_face, best_confidence=observation.fit.confidence)
+
+    def other_since(self, track: Track, image: Pyramid, observation: Observation, time: float) -> float | None:
+        """The time from which a track has been on someone else's face; None if it has not."""
+        if not track.continuity.needs_look(image, observation.box, time):
+            return None
+        return track.continuity.other_since(image, self.look(image, observation, time))
 
     def sample(self, track: Track, observation: Observation, picture: Picture, time: float) -> Sample:
         return Sample(track, observation.fit, observation.box, time, self.estimators.measure(picture, observation.fit))

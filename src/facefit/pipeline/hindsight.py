@@ -1,7 +1,6 @@
 """The frames of a file that are held back, so that what is learned later can put them right."""
 
 from collections import deque
-from dataclasses import replace
 from typing import NamedTuple
 
 from facefit.detection.overlap import overlaps
@@ -52,7 +51,11 @@ class Hindsight:
 
     def _follow_backwards(self, track: Track, birth: Step) -> None:
         """To the first frame in which the face can be seen. For the copy that goes back, time is negated."""
-        follower, copy, after = self._follower, replace(track, time=-birth.time), birth.picture
+        follower = self._follower
+        copy, after = (
+            self._follower.new_track(birth.picture.pyramid, track.last, -birth.time, track.is_face),
+            birth.picture,
+        )
         for picture, time, samples, _, is_blackout in reversed(self._steps):
             if picture.size != after.size:
                 return
@@ -61,7 +64,7 @@ class Hindsight:
                 continue
             if found is None or any(each.track.is_face and overlaps(found.box, each.box) for each in samples):
                 return
-            if copy.may_have_changed(found) and copy.jumps_to(follower.look(picture.pyramid, found, time)):
+            if follower.other_since(copy, picture.pyramid, found, -time) is not None:
                 return
             copy.move(found, -time)
             samples[:] = [each for each in samples if not overlaps(found.box, each.box)]

@@ -107,7 +107,7 @@ class TrackManager:
 
     def identify(self, track: Track) -> Person:
         """Who a face is, by what has been seen of it so far."""
-        track.person = track.person or self.gallery.take(track.whole_likeness(), track.first) or Person()
+        track.person = track.person or self.gallery.take(track.continuity.likeness(), track.first) or Person()
         return track.person
 
     def _follow(
@@ -117,15 +117,12 @@ class TrackManager:
         found = {track: self._follower.follow(track, picture, before, self._clock, search) for track in self._tracks}
         seen, strangers, image = {}, {}, picture.pyramid
         for track, observation in self._each_face_once(image, {track: each for track, each in found.items() if each}):
-            since, is_due = None, track.is_due_a_look(self._clock)
-            if is_due or track.may_have_changed(observation):
-                look = self._follower.look(image, observation, self._clock)
-                since = self._clock if track.jumps_to(look) else track.add_look(look) if is_due else None
+            since = self._follower.other_since(track, image, observation, self._clock)
             if since is None:
                 track.move(observation, self._clock)
                 seen[track] = observation
             elif since < self._clock:
-                successor = self._new_track(image, observation, is_face=track.is_face)
+                successor = self._follower.new_track(image, observation, self._clock, track.is_face)
                 successor.takes_over, successor.first = (track, since), successor.first._replace(time=since)
                 strangers[successor], track.time = observation, since - 1e-6
             else:
@@ -140,7 +137,8 @@ class TrackManager:
             if rival is not None:
                 embedding = self._follower.look(image, observation, self._clock).embedding
                 own, other = (
-                    (each.is_face, (each.whole_likeness().templates() @ embedding).max()) for each in (track, rival[0])
+                    (each.is_face, (each.continuity.likeness().templates() @ embedding).max())
+                    for each in (track, rival[0])
                 )
                 if own <= other:
                     continue
@@ -168,29 +166,26 @@ class TrackManager:
             return is_new and box.size >= least and finder.takes(box, (image.width, image.height))
 
         for found in finder.verify(image, [each for each in detections if is_wanted(each.box, least / _BOX_TOLERANCE)]):
-            observation = self._follower.observe(image, found.fit)
+            observation = self._follower.observe(found.fit)
             if is_wanted(observation.box, least):
                 is_face = found.is_sure or (is_first and found.fit.confidence >= GOOD_FIT)
-                born[self._new_track(image, observation, is_face)] = observation
+                born[self._follower.new_track(image, observation, self._clock, is_face)] = observation
         return born
-
-    def _new_track(self, image: Pyramid, observation: Observation, is_face: bool) -> Track:
-        track = Track(observation, self._clock, is_face=is_face, best_confidence=observation.fit.confidence)
-        track.recent.append(self._follower.look(image, observation, self._clock))
-        return track
 
     def _settle(self, track: Track, picture: Picture) -> None:
         if not track.is_face and self._clock - track.on_trial_since >= _TRIAL_SECONDS:
             again, track.on_trial_since = self._follower.find_near(picture, track.last.box), self._clock
             track.is_face = again is not None and (again.is_sure or track.best_confidence >= GOOD_FIT)
         is_overdue = self._clock - track.first.time >= self._patience.seconds
-        if track.is_face and (not self.gallery or is_overdue or track.whole_likeness().weight >= self._patience.looks):
+        if track.is_face and (
+            not self.gallery or is_overdue or track.continuity.likeness().weight >= self._patience.looks
+        ):
             self.identify(track)
 
     def _end(self, track: Track) -> None:
         self._tracks.remove(track)
         if track.is_face:
             last_seen = Sighting(track.last.box, track.time, track.shift_by(track.time + 1))
-            self.gallery.add(self.identify(track), track.whole_likeness(), last_seen)
+            self.gallery.add(self.identify(track), track.continuity.likeness(), last_seen)
             self._last_places.add(track.last.box, self._clock)
             self._has_lost = True

@@ -1,51 +1,30 @@
 """What someone looks like, from each of the ways that they have faced."""
 
-import cmath
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from facefit.runtime.kernel import Floats, kernel
+from facefit.geometry.similarity import Similarity
+from facefit.runtime.kernel import Floats
 from facefit.tracking.identity import unit
 
 CLEAR = 0.5
 """The least clarity of a look that can be relied on."""
 
-_VIEW_STEP, _STEEPEST = 0.35, 2  # Radians of turn that make another view; and the most such steps.
-_BLOCK, _SMALL_DIFFERENCE, _A_PART = 4, 0.08, 0.25
+_VIEW_STEP, _STEEPEST = 0.35, 2  # Radians of yaw that make another view; and the most such steps.
 _MOST_LOOKS = 50  # That a view remembers, so that it follows slow changes of light.
 
 
 class Look(NamedTuple):
     embedding: Floats
+    box: Similarity
     thumbnail: Floats
     time: float
     clarity: float
+    """0 to 1: how far the embedding can be trusted to be of the face alone."""
     turn: complex
     """Yaw and pitch in radians."""
-
-    def differs_from(self, other: Look, least: float) -> bool:
-        """Whether the embeddings are less alike than that, and not merely because a part of the face is covered."""
-        return self.embedding @ other.embedding < least and unchanged_share(self.thumbnail, other.thumbnail) < _A_PART
-
-    def is_comparable(self, other: Look) -> bool:
-        """Whether a difference between the two could only mean another person."""
-        return min(self.clarity, other.clarity) > CLEAR and cmath.isclose(self.turn, other.turn, abs_tol=_VIEW_STEP)
-
-
-@kernel
-def unchanged_share(one: Floats, other: Floats) -> float:
-    """Of two thumbnails' blocks, those whose difference is small beside their own contrast."""
-    blocks, unchanged = len(one) // _BLOCK, 0
-    for block in range(blocks * blocks):
-        differences = total = squares = 0.0
-        for pixel in range(_BLOCK * _BLOCK):
-            row, column = block // blocks * _BLOCK + pixel // _BLOCK, block % blocks * _BLOCK + pixel % _BLOCK
-            differences += (one[row, column] - other[row, column]) ** 2
-            total, squares = total + one[row, column], squares + one[row, column] ** 2
-        unchanged += differences <= _SMALL_DIFFERENCE * (squares - total * total / _BLOCK**2)
-    return unchanged / blocks**2
 
 
 class Likeness:

@@ -30,7 +30,7 @@ UPPER_LID, LOWER_LID, CORNERS = [1, 2], [5, 4], [0, 3]
 
 _UNKNOWN = complex(math.nan, math.nan)
 _REACH = 85  # Millimetres of the photo that are kept, around the middle between the eyes.
-_SHUT_GAP, _OPEN_GAP, _NARROW_GAP = 1.5, 3.2, 5.0  # Millimetres between labelled lids.
+_SHUT_GAP, _OPEN_GAP, _NARROW_GAP = 1.2, 2.4, 5.0  # Millimetres between labelled lids.
 _MISFIT = 5.0  # Millimetres from the fitted eyes to the labelled ones.
 _LEAST_LABELLED = 22  # Pixels between the eyes, for labels of the lids to mean anything.
 _WFLW_IRISES = [96, 97]
@@ -130,8 +130,7 @@ def _pointing(reader: _Reader, folder: Path) -> Iterator[EyeFace]:
             for face in reader.found(read_picture(each.image)):
                 # In a steep view, an eye may be hidden by the nose, the brow or its own lid.
                 known = 0 if abs(each.pitch) <= 30 and abs(each.yaw) <= 45 else math.nan
-                shut = _both(0 if each.pitch >= -30 else math.nan)
-                yield replace(face.looking(each.pitch, each.yaw), covered=_both(known), shut=shut)
+                yield replace(face.looking(each.pitch, each.yaw), covered=_both(known))
 
 
 def _zju(reader: _Reader, folder: Path) -> Iterator[EyeFace]:

@@ -43,7 +43,7 @@ def draw_sample(face: EyeFace, rng: Generator, textures: Sequence[Pyramid]) -> S
     if rng.random() < _SHUTTING and not shut.any():
         # Eyes that the same warp leaves ajar keep its traces from giving it away.
         is_shut = rng.random() < 0.6
-        shut_eyes(view, points, 1.0 if is_shut else rng.uniform(0.2, 0.5))
+        shut_eyes(view, points, 1.0 if is_shut else rng.uniform(0.3, 0.65))
         shut[:], gaze = is_shut, complex(np.nan, np.nan)
     _cover(view, rng, points[EYE_POINTS], abs(step), covered, textures)
     if rng.random() < _DEGRADED:
