@@ -14,7 +14,7 @@ from facefit.models.loading import bundled_embedding
 from facefit.morphable.model import PITCH, YAW
 from facefit.pipeline.finder import FaceFinder, Verified
 from facefit.results import GOOD_FIT
-from facefit.tracking.continuity import Continuity, thumbnail_of
+from facefit.tracking.continuity import Continuity, surroundings_of, thumbnail_of
 from facefit.tracking.likeness import Look
 from facefit.tracking.starts import Strategy, TrackContext
 from facefit.tracking.tracks import Observation, Sample, Track
@@ -58,7 +58,13 @@ class Follower:
         )
         turn = 0j if fit.parameters is None else complex(fit.parameters[YAW], fit.parameters[PITCH])
         return Look(
-            bundled_embedding()(image, box, fit.points, scheme), box, thumbnail_of(image, box), time, clarity, turn
+            bundled_embedding()(image, box, fit.points, scheme),
+            box,
+            thumbnail_of(image, box),
+            surroundings_of(image, box),
+            time,
+            clarity,
+            turn,
         )
 
     def new_track(self, image: Pyramid, observation: Observation, time: float, is_face: bool = False) -> Track:

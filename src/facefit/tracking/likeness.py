@@ -20,6 +20,7 @@ class Look(NamedTuple):
     embedding: Floats
     box: Similarity
     thumbnail: Floats
+    surroundings: Floats
     time: float
     clarity: float
     """0 to 1: how far the embedding can be trusted to be of the face alone."""

@@ -24,7 +24,7 @@ from facefit.synthesis.views import Augmentation, augmented_view
 from facefit.tracking.identity import SITES, EmbeddingModel, descriptors
 from facefit.training.regression import principal_components
 
-_PHOTOS_OF_A_PERSON, _SYNTHESIZED_VIEWS = 12, 2
+_PHOTOS_OF_A_PERSON, _SYNTHESIZED_VIEWS = 12, 3
 _POSES, _AUGMENTATION = PoseRange(yaw=45, pitch=25), Augmentation(occluded=0.1, degraded=0.7)
 _SMALLEST, _LARGEST, _CONTEXT = 35, 80, 1.9  # A synthesized face's size in pixels, and its view's side in faces.
 _COMPONENTS, _DIMENSIONS = 32, 256
@@ -43,9 +43,9 @@ def _views_of(photo: Path, aligner: Aligner, rng: Generator) -> Iterator[Floats]
     yield described(image, fit)
     original = Subject.of_fit(image, fit)
     for _ in range(_SYNTHESIZED_VIEWS):
-        subject = original.posed(rng, _POSES) if rng.random() < 0.6 else original
+        subject = original.posed(rng, _POSES) if rng.random() < 0.7 else original
         frame, size = aligner.shape.tight_frame_of(subject.points), rng.uniform(_SMALLEST, _LARGEST)
-        side, window = round(_CONTEXT * size), Window(Similarity(frame.centre, frame.axis / size), mirrored=False)
+        side, window = round(_CONTEXT * size), Window(Similarity(frame.centre, frame.axis / size), rng.random() < 0.5)
         pixels = augmented_view(subject, window, side, rng, _AUGMENTATION, [image]).pixels
         view = Pyramid.of(np.rint(pixels).astype(np.uint8))
         yield described(view, aligner.fit_box(view, Similarity((side - 1) / 2 * (1 + 1j), complex(size))))
@@ -70,7 +70,7 @@ def train_embedding(lfw: Path, seed: int = 0) -> EmbeddingModel:
     )
 
     people = np.split(features.mean(1), np.cumsum(counts)[:-1])
-    within = (_scatter(list(features)) + 1.5 * _scatter(people)).astype(np.float64)
+    within = (2 * _scatter(list(features)) + 1.5 * _scatter(people)).astype(np.float64)
     within[np.diag_indices(len(within))] += _SHRINKAGE * within.diagonal().mean()
     between, kept = np.cov(np.array([each.mean(0) for each in people]).T), (len(within) - _DIMENSIONS, len(within) - 1)
     variances, directions = linalg.eigh(between, within, subset_by_index=kept)
