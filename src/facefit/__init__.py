@@ -15,6 +15,7 @@ lazy from facefit.evaluation.evaluate import evaluate
 lazy from facefit.studies.crop import crop
 lazy from facefit.studies.label import label
 lazy from facefit.studies.run import run
+lazy from facefit.studies.summary.summarize import summarize
 lazy from facefit.synthesis.export import synthesize
 lazy from facefit.training.train import train
 
@@ -23,6 +24,6 @@ __version__ = VERSION
 __all__ = [
     "GROUPS", "Analyzer", "Camera", "DatasetError", "Face", "FacefitError", "Faces", "FieldOfView", "Frame",
     "Gaze", "ImageError", "Mesh", "ModelError", "Openness", "Pose", "Tracker", "VideoError", "crop", "draw",
-    "evaluate", "label", "model_card", "run", "synthesize", "to_dataframe", "track", "train",
+    "evaluate", "label", "model_card", "run", "summarize", "synthesize", "to_dataframe", "track", "train",
 ]
 # fmt: on

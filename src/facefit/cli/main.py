@@ -12,13 +12,14 @@ from typing import Annotated, Any
 import typer
 from PIL.Image import DecompressionBombWarning
 
-from facefit.cli import evaluate, export, run, synthesize, train
+from facefit.cli import evaluate, export, run, summarize, synthesize, train
 from facefit.cli.terminal import inert
 from facefit.errors import FacefitError, cause_of
 from facefit.version import VERSION
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(run.run)
+app.command()(summarize.summarize)
 app.command()(export.crop)
 app.command()(export.label)
 app.command()(train.train)

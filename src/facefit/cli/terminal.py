@@ -8,6 +8,9 @@ lazy from rich.console import Console
 lazy from rich.table import Table
 lazy from rich.text import Text
 
+MOST_LISTED = 20
+"""Rows of a printed list."""
+
 _MOST_KINDS = 6
 
 

@@ -1,7 +1,6 @@
 """A labelled face, and what the readers of all formats share."""
 
 import os
-import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -97,12 +96,6 @@ class Problems:
 def composed(name: str) -> str:
     """In one Unicode form: macOS and some tools store an accent apart from its letter."""
     return unicodedata.normalize("NFC", name)
-
-
-def natural_order(name: str) -> list[str | tuple[int, str]]:
-    """A key under which p2 comes before p10."""
-    pieces = re.split(r"(\d+)", name)
-    return [(len(piece.lstrip("0")), piece.lstrip("0")) if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
 def image_path(images: Path, name: str) -> Path:

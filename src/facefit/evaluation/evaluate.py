@@ -11,13 +11,13 @@ from facefit.errors import FacefitError
 from facefit.evaluation.detection import SMALLEST_COUNTED, DetectionEvaluation
 from facefit.evaluation.figures import Evaluation, evaluations
 from facefit.evaluation.finds import read_finds, run_detector
-from facefit.evaluation.page import HEAD
 from facefit.evaluation.predicting import Boxes, match_predictions, run_model
 from facefit.evaluation.report import detection_page, report_page
 from facefit.evaluation.scores import compare
 from facefit.io.outputs import PathLike, as_paths, check_replaceable, optional_path, owning, replacing
 from facefit.models.loading import model_path
 from facefit.runtime.progress import showing_progress
+from facefit.visualization.page import is_own_page
 
 _PAGE = "index.html"
 
@@ -70,7 +70,7 @@ def evaluate(
         model_path(name)  # A mistyped last name should not wait for the others to run.
     with owning(Path(report), is_folder=True) if report else nullcontext(), showing_progress(progress):
         if report:
-            check_replaceable(Path(report, _PAGE), lambda page: page.read_bytes().startswith(HEAD.encode()), overwrite)
+            check_replaceable(Path(report, _PAGE), is_own_page, overwrite)
         path, folder = Path(dataset), optional_path(images)
         if holds_only_boxes(path):
             return _of_detection(path, folder, names, files, min_face, report)

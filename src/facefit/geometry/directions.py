@@ -31,6 +31,7 @@ def angles_of(direction: Doubles) -> tuple[float, float]:
     return math.degrees(math.atan2(-y, math.hypot(x, z))), math.degrees(math.atan2(-x, -z))
 
 
-def direction_from_angles(pitch: float, yaw: float) -> Doubles:
-    pitch, yaw = math.radians(pitch), math.radians(yaw)
-    return np.array([-math.sin(yaw) * math.cos(pitch), -math.sin(pitch), -math.cos(yaw) * math.cos(pitch)])
+def direction_from_angles(pitch: float | Doubles, yaw: float | Doubles) -> Doubles:
+    """(3, ...)"""
+    pitch, yaw = np.radians(pitch), np.radians(yaw)
+    return -np.array([np.sin(yaw) * np.cos(pitch), np.sin(pitch), np.cos(yaw) * np.cos(pitch)])

@@ -1,19 +1,22 @@
 """What counts as a photo or a video, and which of them some paths stand for."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import xxhash
 
-from facefit.errors import FacefitError, ImageError
+from facefit.errors import FacefitError, ImageError, VideoError
 from facefit.io.image_files import is_image, naming_errors
-from facefit.io.outputs import real
+from facefit.io.outputs import PathLike, real
 from facefit.io.pictures import origin_of
+from facefit.io.stills import Still, in_natural_order, read_stills
 from facefit.io.suffixes import IMAGE_SUFFIXES, MEDIA_SUFFIXES, VIDEO_SUFFIXES
+lazy from facefit.io.video import VideoFrame, read_video
 
 OWN_PICTURES = "made by facefit"
 
@@ -25,6 +28,17 @@ class Media(NamedTuple):
     name: Path
     """A relative path that no other input has, for the files made from this one."""
     is_video: bool
+    stills: tuple[Path, ...] = ()
+    """The frames, if it is a folder that stands for a video."""
+
+    def stamp(self) -> list[int]:
+        """Its size and time; empty if it is not there."""
+        stamps = [stamp(path) or [0, 0] for path in self.stills]
+        return [sum(size for size, _ in stamps), int(digest_of_values(stamps), 16)] if stamps else stamp(self.path)
+
+    def digest(self) -> str:
+        """Of its content."""
+        return digest_of_values([*map(_digest_if_any, self.stills)]) if self.stills else digest_of(self.path)
 
     def as_named(self, message: str) -> str:
         """A message that starts with the file as the user wrote it."""
@@ -69,6 +83,12 @@ def digest_of(path: Path) -> str:
     return digest.hexdigest()
 
 
+def _digest_if_any(path: Path) -> str:
+    with suppress(ImageError):  # Reading the still will name it.
+        return digest_of(path)
+    return ""
+
+
 def digest_of_values(*values: object) -> str:
     return xxhash.xxh3_64_hexdigest(ascii(values).encode())
 
@@ -94,6 +114,40 @@ def find_media(paths: Sequence[Path], outputs: Sequence[Path] = ()) -> Inputs:
         source = os.fsencode(path.as_posix()).decode(errors="backslashreplace")
         inputs.media.append(Media(source, Path(full), Path(name), is_video(path)))
     return inputs
+
+
+def stills_as_videos(media: Sequence[Media]) -> list[Media]:
+    """Each folder's photos become one input, in the place of the first."""
+    groups = defaultdict(list)
+    for each in media:
+        groups[each.path if each.is_video else each.path.parent].append(each)
+    result = []
+    for path, (first, *others) in groups.items():
+        source, stills = PurePosixPath(first.source).parent, in_natural_order(each.path for each in (first, *others))
+        name = first.name.parent if first.name.parent.name else Path(path.name or "stills")
+        result.append(first if first.is_video else Media(str(source), path, name, True, stills))
+    return result
+
+
+def read_frames(
+    video: PathLike | Sequence[Path],
+    fps: float | None,
+    threads: int = 1,
+    start: float | None = None,
+    end: float | None = None,
+) -> Iterator[VideoFrame | Still]:
+    """Of a video file; or at `fps`, of some stills or of those in a folder."""
+    if isinstance(video, str | os.PathLike):
+        if not os.path.isdir(video):  # noqa: PTH112 (it never raises)
+            return read_video(video, threads, start, end)
+        folder = _absolute(Path(video))
+        video = in_natural_order(path for path in find_photos(Path(video)) if str(path.parent) == folder)
+        if not (video and fps):
+            raise VideoError(
+                f"{folder}: is a folder; {'give `fps` to take its stills as a video' if video else 'no stills there'}"
+            )
+    assert fps
+    return read_stills(video, fps, start, end)
 
 
 def find_photos(folder: Path) -> list[Path]:

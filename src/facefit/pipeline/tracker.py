@@ -3,8 +3,9 @@
 import inspect
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from facefit.detection.detector import Detector
@@ -13,6 +14,9 @@ from facefit.errors import FacefitError
 from facefit.estimators.estimator import Estimators
 from facefit.geometry.camera import Camera, FieldOfView, camera_from
 from facefit.io.images import ImageLike, read_picture
+from facefit.io.media import read_frames
+from facefit.io.outputs import PathLike
+from facefit.io.stills import Still, check_fps
 from facefit.models.loading import ModelName, load_detector
 from facefit.pipeline.analyzer import Analyzer
 from facefit.pipeline.finder import Region
@@ -24,7 +28,7 @@ from facefit.results import Face, Faces, Frame
 from facefit.runtime.cores import check_workers, read_ahead, worker_count
 from facefit.tracking.starts import STRATEGIES, check_strategy
 from facefit.tracking.tracks import Sample
-lazy from facefit.io.video import VideoFrame, read_video
+lazy from facefit.io.video import VideoFrame
 
 _LIVE, _IN_A_FILE = Patience(looks=0.3, seconds=0.4), Patience(looks=5, seconds=2)
 _SMOOTHING_FRAMES = 30  # Beyond them a later measurement has next to no weight.
@@ -109,18 +113,24 @@ class Tracker:
         )
 
     def track(
-        self, path: str | os.PathLike[str], start: float | None = None, end: float | None = None, pictures: bool = False
+        self,
+        path: PathLike | Sequence[Path],
+        start: float | None = None,
+        end: float | None = None,
+        pictures: bool = False,
+        fps: float | None = None,
     ) -> Iterator[Frame]:
         """Every frame of a video file, from a fresh start. The parameters are those of `facefit.track`."""
         check_excerpt(start, end)
-        frames = self.track_frames(read_video(path, worker_count(self._threads), start, end))
+        check_fps(fps)
+        frames = self.track_frames(read_frames(path, fps, worker_count(self._threads), start, end))
         if not pictures:
             return frames
         # Decoding a second time costs less than keeping the pictures of all the frames that are held back.
-        pairs = zip(frames, read_video(path, 1, start, end), strict=False)
+        pairs = zip(frames, read_frames(path, fps, 1, start, end), strict=False)
         return (replace(frame, _colours=original.colours) for frame, original in pairs)
 
-    def track_frames(self, video: Iterable[VideoFrame]) -> Iterator[Frame]:
+    def track_frames(self, video: Iterable[VideoFrame | Still]) -> Iterator[Frame]:
         self.reset()
         manager, hindsight = TrackManager(self._follower, _IN_A_FILE), Hindsight(self._follower)
         decoded = ((Frame(each.index, each.time, Faces(), each.follows_clock_jump), each.picture()) for each in video)
@@ -169,6 +179,7 @@ def track(
     camera: Camera | FieldOfView | None = None,
     *,
     fov: float | None = None,
+    fps: float | None = None,
     start: float | None = None,
     end: float | None = None,
     pictures: bool = False,
@@ -179,11 +190,13 @@ def track(
     Parameters
     ----------
     path
-        The video.
+        The video; or with `fps`, a folder of stills.
     model, threads, camera
         As for `Tracker`.
     fov
         The camera's horizontal field of view in degrees, in place of `camera`.
+    fps
+        The frames a second of stills, which are taken in natural order. A video file keeps its own times.
     start, end
         The part to follow, in seconds. Frames keep the file's own numbers and times.
     pictures
@@ -203,4 +216,4 @@ def track(
     """
     if unknown := sorted(options.keys() - inspect.signature(Tracker).parameters.keys()):
         raise FacefitError(f"track has no option '{unknown[0]}'")
-    return Tracker(model, threads, camera_from(camera, fov), **options).track(path, start, end, pictures)
+    return Tracker(model, threads, camera_from(camera, fov), **options).track(path, start, end, pictures, fps)

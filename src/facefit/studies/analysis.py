@@ -12,6 +12,7 @@ from facefit.estimators import ESTIMATORS
 from facefit.geometry.camera import Camera, FieldOfView, camera_from
 from facefit.io.images import read_colours
 from facefit.io.media import Media
+from facefit.io.stills import check_fps
 from facefit.io.tables.layouts import LAYOUTS
 from facefit.pipeline.analyzer import Analyzer
 from facefit.pipeline.finder import Region
@@ -42,11 +43,13 @@ class Settings:
     """None is all that there are, in whichever version."""
     layout: str = "facefit"
     detector: str = "default"
+    fps: float | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.region, list):  # Settings are hashed.
             object.__setattr__(self, "region", tuple(self.region))
         check_excerpt(self.start, self.end)
+        check_fps(self.fps)
         check_strategy(self.strategy)
         if self.layout not in LAYOUTS:
             raise FacefitError(f"no format '{self.layout}'; choose from {', '.join(LAYOUTS)}")
@@ -69,4 +72,4 @@ def analyse(
     if not media.is_video:
         return iter([Frame(0, 0.0, analyzer(media.path), _colours=partial(read_colours, media.path))])
     tracker = Tracker(analyzer, threads, strategy=settings.strategy, smooth=settings.smooth, adapt=settings.adapt)
-    return tracker.track(media.path, settings.start, settings.end, pictures)
+    return tracker.track(media.stills or media.path, settings.start, settings.end, pictures, settings.fps)

@@ -48,7 +48,7 @@ def to_dataframe(results: Faces | Iterable[Frame] | str | os.PathLike[str]) -> A
     for name, kind in _types().items():
         if name in table:
             table[name] = table[name].astype(kind)
-    return table
+    return table.copy()  # Which gathers the columns, or pandas would warn of fragments when one is added.
 
 
 def _types() -> dict[str, str]:

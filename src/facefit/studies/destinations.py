@@ -1,5 +1,6 @@
-"""Where drawings and plots go."""
+"""Where each input's own table, drawing and plot go."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -13,6 +14,17 @@ from facefit.io.suffixes import MEDIA_SUFFIXES
 def is_folder(target: Path) -> bool:
     """Whether the place given for drawings or plots is a folder for them, and not one picture."""
     return target.suffix.lower() not in {*MEDIA_SUFFIXES, ".pdf", ".svg"} or target.is_dir()
+
+
+def table_paths(media: Sequence[Media], folder: Path) -> list[Path]:
+    """Laid out like the inputs, and named as OpenFace names them, unless two would then share a name."""
+    plain = [each.name if each.stills else each.name.with_suffix("") for each in media]
+    counts = Counter(str(name).casefold() for name in plain)
+    names = (name if counts[str(name).casefold()] == 1 else each.name for name, each in zip(plain, media, strict=True))
+    tables = [extended(folder / name, after=".csv") for name in names]
+    if len(set(tables)) < len(tables):
+        raise FacefitError(f"{Counter(tables).most_common(1)[0][0]}: two inputs would share this table; rename one")
+    return tables
 
 
 def drawing_paths(media: Sequence[Media], target: Path | None) -> list[Path | None]:

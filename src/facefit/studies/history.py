@@ -9,7 +9,6 @@ from itertools import accumulate
 from pathlib import Path
 
 from facefit.errors import FacefitError, ImageError
-from facefit.io.media import digest_of
 from facefit.io.outputs import real, replacing
 from facefit.io.tables.formats import Part
 from facefit.io.tables.record import Record, Report
@@ -103,5 +102,5 @@ def brought_up_to_date(report: Report, task: Task) -> Report:
 
 def _digest(task: Task) -> str:
     with suppress(ImageError):
-        return digest_of(task.media.path)
+        return task.media.digest()
     return "unreadable"

@@ -4,16 +4,16 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
 from facefit.errors import FacefitError, require
-from facefit.io.media import digest_of_values, find_media, stamp
+from facefit.io.media import Inputs, Media, digest_of_values, find_media, stills_as_videos
 from facefit.io.outputs import extended, is_stream, owning, real, replacing, writing
 from facefit.io.tables.formats import format_of
 from facefit.io.tables.layouts import TableSpec
@@ -22,12 +22,14 @@ from facefit.models.loading import BUNDLED_NAMES, detector_path, model_card, mod
 from facefit.runtime.progress import progress_bar
 from facefit.studies import history
 from facefit.studies.analysis import LOGGER, Settings, analyzer_for
-from facefit.studies.destinations import check_distinct, drawing_paths, is_folder, plot_paths
+from facefit.studies.destinations import check_distinct, drawing_paths, is_folder, plot_paths, table_paths
 from facefit.studies.pictures import PLAIN, Style
 from facefit.studies.recipes import program_digest, recipe_for
 from facefit.studies.scheduling import work_through
 from facefit.studies.tasks import Outcome, Plan, Task, location_of
 from facefit.version import VERSION
+
+_PARTS = ".facefit.parts"
 
 
 @dataclass(frozen=True)
@@ -61,63 +63,86 @@ class Job:
         if self.cluster:
             raise FacefitError("`cluster` needs an `output`, in a folder that the workers share")
         with tempfile.TemporaryDirectory(prefix="facefit-") as parts:
-            plan, tasks, passed_over = self._prepare(Path(parts, f"table{suffix}"), Path(parts))
+            inputs = self._find_inputs()
+            plan = self._plan(suffix, Path(parts), is_one_file=len(inputs.media) == 1)
+            tasks = self._tasks(plan, inputs.media, [Path(parts, "table")] * len(inputs.media))
             with self._owning_pictures():
                 outcomes = self._work(plan, tasks, {})
             with writing(getattr(out, "name", "the output")):
-                plan.format.join((outcome.part for outcome in outcomes), out)
-        return RunSummary([outcome.report for outcome in outcomes], passed_over)
+                plan.format.join((outcomes[task].part for task in tasks), out)
+        return RunSummary([outcomes[task].report for task in tasks], inputs.passed_over)
 
     def save(self, table: Path) -> RunSummary:
         """Write a table and its record, doing only the files that an earlier run has not."""
         format_of(table)
-        if table.is_dir():
-            raise FacefitError(f"{table}: is a folder; name a file for the table")
         if is_stream(table):
             with table.open("wb") as out:
                 return self.stream(out, table.suffix)
-        parts = extended(real(table), ".", ".parts")
-        plan, tasks, passed_over = self._prepare(table, parts)
-        with owning(table), self._owning_pictures():
-            record = None if self.overwrite else history.read_record(table, parts, self.settings, plan)
-            stored = history.stored_outcomes(table, record, tasks) if record else {}
-            outcomes = self._work(plan, tasks, stored, is_private=_is_private(table))
-            if record and _is_as_stored(outcomes, record):
-                _note_times(table, parts, record, outcomes)
-            else:
-                self._replace(table, plan, outcomes)
-            shutil.rmtree(parts, ignore_errors=True)
-        return RunSummary([outcome.report for outcome in outcomes], passed_over)
+        inputs = self._find_inputs(table, Record.path_for(table))
+        plan = self._plan(table.suffix, extended(real(table), ".", ".parts"), is_one_file=len(inputs.media) == 1)
+        return self._save(plan, inputs, [table] * len(inputs.media), owning(table))
 
-    def _prepare(self, table: Path, parts: Path) -> tuple[Plan, list[Task], Counter[str]]:
-        settings, suffix = self.settings, table.suffix.lower()
+    def save_each(self, folder: Path) -> RunSummary:
+        """The same, with a table for each input."""
+        inputs = self._find_inputs()
+        plan = self._plan(".csv", real(folder) / _PARTS, is_one_file=True)
+        is_shared = any(target and real(target) == real(folder) for target in (self.draw, self.plot))
+        lock = nullcontext() if is_shared else owning(folder, is_folder=True)
+        return self._save(plan, inputs, table_paths(inputs.media, folder), lock)
+
+    def _save(
+        self, plan: Plan, inputs: Inputs, tables: Sequence[Path], lock: AbstractContextManager[None]
+    ) -> RunSummary:
+        """`tables` has each input's."""
+        tasks, groups, stored = self._tasks(plan, inputs.media, tables), defaultdict(list), dict[Task, Outcome]()
+        for table, task in zip(tables, tasks, strict=True):
+            groups[table].append(task)
+        with lock, self._owning_pictures():
+            records = {
+                table: None if self.overwrite else history.read_record(table, plan.parts, self.settings, plan)
+                for table in groups
+            }
+            for table, record in records.items():
+                stored |= history.stored_outcomes(table, record, groups[table]) if record else {}
+            outcomes = self._work(plan, tasks, stored, is_private=any(_is_private(table) for table in groups))
+            for table, record in records.items():
+                own = [outcomes[task] for task in groups[table]]
+                if record and _is_as_stored(own, record):
+                    _note_times(table, plan.parts, record, own)
+                else:
+                    self._replace(table, plan, own)
+            shutil.rmtree(plan.parts, ignore_errors=True)
+        return RunSummary([outcomes[task].report for task in tasks], inputs.passed_over)
+
+    def _find_inputs(self, *tables: Path) -> Inputs:
+        inputs = find_media(self.inputs, [path for path in (self.draw, self.plot, *tables) if path])
+        return replace(inputs, media=stills_as_videos(inputs.media)) if self.settings.fps else inputs
+
+    def _plan(self, suffix: str, parts: Path, is_one_file: bool) -> Plan:
+        settings = self.settings
         model_file, detector_file = model_path(settings.model).absolute(), detector_path(settings.detector).absolute()
         if settings.model not in BUNDLED_NAMES:
             settings = replace(settings, model=str(model_file))
         if settings.detector != "default":
             settings = replace(settings, detector=str(detector_file))
-        model_digest, detector_digest = history.sha256_of(model_file), history.sha256_of(detector_file)
-        analyzer = analyzer_for(settings, (model_digest, detector_digest))
+        digests = history.sha256_of(model_file), history.sha256_of(detector_file)
+        analyzer = analyzer_for(settings, digests)
         if self.plot:
             require("matplotlib", "plots")
-        outputs = self.draw, self.plot, table, Record.path_for(table)
-        inputs = find_media(self.inputs, [path for path in outputs if path])
-        spec = TableSpec(analyzer.scheme.points, analyzer.estimators.outputs, is_one_file=len(inputs.media) == 1)
-        plan = Plan(
-            settings, model_digest, detector_digest, program_digest(), spec, suffix, parts, secrets.token_hex(4)
-        )
-        drawings, plots = drawing_paths(inputs.media, self.draw), plot_paths(inputs.media, self.plot)
-        check_distinct(inputs.media, [*drawings, *plots])
+        spec = TableSpec(analyzer.scheme.points, analyzer.estimators.outputs, is_one_file)
+        return Plan(settings, *digests, program_digest(), spec, suffix.lower(), parts, secrets.token_hex(4))
 
-        by_content = replace(settings, model=model_digest, detector=detector_digest)
-        shared = digest_of_values(plan.program_digest, by_content, plan.layout.names, suffix)
-        home = real(table).parent
-        folder_location = cache(lambda folder: location_of(real(folder), home))
+    def _tasks(self, plan: Plan, inputs: Sequence[Media], tables: Sequence[Path]) -> list[Task]:
+        drawings, plots = drawing_paths(inputs, self.draw), plot_paths(inputs, self.plot)
+        check_distinct(inputs, [*drawings, *plots])
+        by_content = replace(plan.settings, model=plan.model_digest, detector=plan.detector_digest)
+        shared = digest_of_values(plan.program_digest, by_content, plan.layout.names, plan.suffix)
+        folder_location = cache(lambda folder, table: location_of(real(folder), real(table).parent))
         tasks = []
-        for media, drawing, plot in zip(inputs.media, drawings, plots, strict=True):
-            location = f"{folder_location(media.path.parent)}/{media.path.name}"
-            tasks.append(Task(media, location, stamp(media.path), recipe_for(media, shared), drawing, plot, self.style))
-        return plan, tasks, inputs.passed_over
+        for media, table, drawing, plot in zip(inputs, tables, drawings, plots, strict=True):
+            location = f"{folder_location(media.path.parent, table)}/{media.path.name}"
+            tasks.append(Task(media, location, media.stamp(), recipe_for(media, shared), drawing, plot, self.style))
+        return tasks
 
     @contextmanager
     def _owning_pictures(self) -> Iterator[None]:
@@ -128,7 +153,7 @@ class Job:
 
     def _work(
         self, plan: Plan, tasks: list[Task], stored: dict[Task, Outcome], is_private: bool = False
-    ) -> list[Outcome]:
+    ) -> dict[Task, Outcome]:
         """Each task's outcome: from the table, from an interrupted run, or else made now."""
         outcomes, was_interrupted = {}, plan.parts.exists()
         for task in tasks:
@@ -147,7 +172,7 @@ class Job:
                 outcomes[task] = _keeping_rows(task, outcome, stored.get(task))
                 _log(outcome.report)
                 advance(share)
-        return [outcomes[task] for task in tasks]
+        return outcomes
 
     def _replace(self, table: Path, plan: Plan, outcomes: list[Outcome]) -> None:
         with replacing(table, drafts=plan.parts) as draft:

@@ -22,8 +22,8 @@ def program_digest() -> str:
 
 def recipe_for(media: Media, shared: str) -> str:
     """`shared` stands for the program, the model, the settings and the columns."""
-    is_heif = media.path.suffix.lower() in (".heic", ".heif", ".hif")
-    return _with_libraries(shared, "av" if media.is_video else "pillow_heif" if is_heif else "PIL")
+    is_heif = (media.stills or [media.path])[0].suffix.lower() in (".heic", ".heif", ".hif")
+    return _with_libraries(shared, "av" if media.is_video and not media.stills else "pillow_heif" if is_heif else "PIL")
 
 
 @cache

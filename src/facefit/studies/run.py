@@ -30,6 +30,7 @@ def run(
     detector: ModelName = "default",
     format: str = "facefit",
     estimate: Iterable[str] | None = None,
+    fps: float | None = None,
     fov: float | None = None,
     camera: Camera | FieldOfView | None = None,
     max_faces: int | None = None,
@@ -54,7 +55,8 @@ def run(
     inputs
         Photos, videos and folders of them: one path, or several.
     output
-        The table, whose name ends in .csv, .jsonl or .parquet; or a binary stream, for CSV.
+        The table, whose name ends in .csv, .jsonl or .parquet; a folder, which exists or ends in a slash, for a CSV
+        of each input; or a binary stream, for CSV.
     draw, plot
         Where to draw the results, and to plot each video's: a file for one input, or a folder.
     mesh, blank
@@ -64,9 +66,11 @@ def run(
     detector
         The file of a detector that you trained.
     format
-        The table's columns: "facefit" or "openface".
+        The table's columns: "facefit", "openface" or "openface-windows".
     estimate
         The estimators to run beside openness and blinks, such as "gaze" and "expression": by default all, or "none".
+    fps
+        If given, each folder's photos are the frames of one video, at so many a second.
     fov, start, end, strategy, smooth, adapt
         As for `track`.
     workers
@@ -87,11 +91,14 @@ def run(
     named = {*names} - {*ALWAYS, "none"}
     further = None if named == ESTIMATORS.keys() - ALWAYS else tuple(sorted(named))
     settings = Settings(os.fspath(model), fov, camera, max_faces, min_face, region, start, end)
-    settings = replace(settings, estimate=further, layout=format)
+    settings = replace(settings, estimate=further, layout=format, fps=fps)
     settings = replace(settings, detector=os.fspath(detector), strategy=strategy, smooth=smooth, adapt=adapt)
     if (mesh or blank) and draw is None:
         raise FacefitError("`mesh` and `blank` change what `draw` shows, so they need it")
     pictures = optional_path(draw), optional_path(plot)
     job = Job(as_paths(inputs), settings, *pictures, workers, cluster, overwrite, Style(mesh, blank))
     with showing_progress(progress):
-        return job.save(Path(output)) if isinstance(output, str | os.PathLike) else job.stream(output)
+        if not isinstance(output, str | os.PathLike):
+            return job.stream(output)
+        is_folder = os.fspath(output).endswith(("/", os.sep)) or Path(output).is_dir()
+        return job.save_each(Path(output)) if is_folder else job.save(Path(output))

@@ -56,7 +56,7 @@ def _alone(plan: Plan, task: Task, cluster: str | None) -> Outcome:
 
 def _weight(task: Task) -> int:
     size = task.stamp[0] if task.stamp else 0
-    return _PER_FILE + size * (_PER_VIDEO_BYTE if task.media.is_video else 1)
+    return _PER_FILE + size * (_PER_VIDEO_BYTE if task.media.is_video and not task.media.stills else 1)
 
 
 def _batches(weights: dict[Task, int]) -> Iterator[list[Task]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from facefit.errors import FacefitError, ImageError, VideoError, cause_of, is_passing
-from facefit.io.media import Media, digest_of, digest_of_values
+from facefit.io.media import Media, digest_of_values
 from facefit.io.outputs import writing
 from facefit.io.pictures import check_picture, origin_of
 from facefit.io.tables.formats import Format, Part, format_of
@@ -115,7 +115,7 @@ class Task:
                 picture in named
                 or not origin
                 or origin.endswith(self._place(picture))
-                or origin.startswith(digest_of(self.media.path))
+                or origin.startswith(self.media.digest())
             )
 
         for picture in self.pictures:
@@ -155,7 +155,7 @@ def _frames(plan: Plan, task: Task, report: Report) -> Iterator[Frame]:
     """The file's results, drawn and plotted on the way. What goes wrong is reported, and the frames so far stay."""
     media, analyzer = task.media, analyzer_for(plan.settings, (plan.model_digest, plan.detector_digest))
     with _reporting(media, report), ExitStack() as stack:
-        report.digest = digest_of(media.path)
+        report.digest = media.digest()
         watchers: list[Watcher] = []
         if task.drawing:
             origin = task.origin(task.drawing, report.digest)

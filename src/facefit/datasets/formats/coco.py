@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from facefit.datasets.labels import UNLABELLED, LabelledBox, LabelledFace, Problems, image_path, natural_order
+from facefit.datasets.labels import UNLABELLED, LabelledBox, LabelledFace, Problems, image_path
 from facefit.datasets.text import read_json, read_numbers
 from facefit.errors import DatasetError
 from facefit.geometry.similarity import Points, as_points
+from facefit.io.stills import natural_order
 
 ANNOTATIONS, PREFIX = "annotations", "person_keypoints_"
 

@@ -7,10 +7,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from facefit.datasets.labels import UNLABELLED, LabelledBox, LabelledFace, Problems, image_path, natural_order
+from facefit.datasets.labels import UNLABELLED, LabelledBox, LabelledFace, Problems, image_path
 from facefit.datasets.text import read_bytes, read_numbers
 from facefit.errors import DatasetError
 from facefit.geometry.similarity import Points
+from facefit.io.stills import natural_order
 from facefit.runtime.kernel import Doubles
 
 _BOX = ("left", "top", "width", "height")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -24,6 +24,8 @@ class Layout:
     row: Callable[[Frame, Face | None], Numbers]
     source_at: int | None
     """Where the column of file names goes among them, if there is one."""
+    spacing: str = ""
+    """In CSV, after each comma."""
 
     @property
     def names(self) -> list[str]:
@@ -122,4 +124,8 @@ def _openface_units(chances: Doubles) -> Numbers:
     return [*strengths.tolist(), *np.rint(chances).tolist()]
 
 
-LAYOUTS: dict[str, Callable[[TableSpec], Layout]] = {"facefit": facefit_layout, "openface": openface_layout}
+LAYOUTS: dict[str, Callable[[TableSpec], Layout]] = {
+    "facefit": facefit_layout,
+    "openface": openface_layout,
+    "openface-windows": lambda spec: replace(openface_layout(spec), spacing=" "),
+}

@@ -1,4 +1,4 @@
-"""DINOv2-base (Oquab et al. 2023), the pretrained vision transformer under both large teachers."""
+"""DINOv2-small (Oquab et al. 2023), the pretrained vision transformer under the large teacher."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,15 +9,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 lazy from huggingface_hub import hf_hub_download
 
-HUB_NAME = "facebook/dinov2-base"
+HUB_NAME = "facebook/dinov2-small"
 PATCH = 14
 """Pixels. A picture's side is a multiple of it."""
-WIDTH, BLOCKS = 768, 10
+WIDTH, BLOCKS = 384, 10
 """Its last two blocks are left out."""
 
-_HEAD_WIDTH, _FROZEN_BLOCKS = 64, 2
-_TOP_BLOCK_RATE, _LAYER_DECAY = 0.2, 0.85
-_DROP_PATH = 0.15  # Of the top block.
+_HEAD_WIDTH, _FROZEN_BLOCKS = 64, 3
+_TOP_BLOCK_RATE, _LAYER_DECAY = 0.14, 0.85
+_DROP_PATH = 0.05  # Of the top block.
 _NAMES = {
     "norm1": "norm1",
     "norm2": "norm2",

@@ -45,6 +45,10 @@ class Format(Protocol):
     def read(path: Path, expected: Collection[str]) -> Iterator[Block]:
         """At least one block. The header is told from a title by having some `expected` names, in lower case."""
 
+    @staticmethod
+    def read_quickly(path: Path, wanted: Collection[str]) -> Iterator[Block | None]:
+        """Only some columns, while the table is just as it was written. None says that the rest is not."""
+
 
 def format_of(table: Path) -> type[Format]:
     if table.suffix.lower() not in FORMATS:
@@ -52,15 +56,28 @@ def format_of(table: Path) -> type[Format]:
     return resolve_name(FORMATS[table.suffix.lower()])
 
 
-def read_blocks(table: Path, expected: Collection[str]) -> Iterator[Block]:
-    """The one reader of every table that facefit takes in."""
+def read_blocks(table: Path, expected: Collection[str], wanted: Collection[str] = ()) -> Iterator[Block]:
+    """The one reader of every table that facefit takes in. If some columns are `wanted`, it may leave out the rest."""
     is_text = table.suffix.lower() in (".tsv", ".txt")  # As spreadsheets name a table with tabs.
+    reader, done = format_of(table.with_suffix(".csv") if is_text else table), 0
     try:
-        yield from format_of(table.with_suffix(".csv") if is_text else table).read(table, expected)
+        for block in reader.read_quickly(table, wanted) if wanted else [None]:
+            if block is None:
+                yield from _after(done, reader.read(table, expected))
+                return
+            done += len(block.lines)
+            yield block
     except OSError as error:
         raise DatasetError(f"{table}: {cause_of(error)}") from error
     except UnicodeDecodeError as error:
         raise DatasetError(f"{table}: not UTF-8 text; save it as UTF-8 (in Excel, as 'CSV UTF-8')") from error
+
+
+def _after(rows: int, blocks: Iterator[Block]) -> Iterator[Block]:
+    for block in blocks:
+        columns = {name: cells[rows:] for name, cells in block.columns.items()}
+        yield Block(block.path, block.lines[rows:], columns, block.decimal_mark) if rows else block
+        rows = max(rows - len(block.lines), 0)
 
 
 def read_rows(table: Path, required: Sequence[str]) -> Iterator[Row]:

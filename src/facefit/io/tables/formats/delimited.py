@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -9,23 +10,45 @@ from pathlib import Path
 from facefit.errors import DatasetError
 from facefit.io.tables.blocks import BLOCK_ROWS, Block, decimal_mark_of
 from facefit.io.tables.formats.lines import Lines
+from facefit.io.tables.formats.scanning import Dialect, scan
 from facefit.io.tables.layouts import Layout
 
 _DELIMITERS = ",;\t|"
+_OWN_HEADER = re.compile(rb"(source,)?frame,(time|face_id)(,\w+)+\n")
 _MOST_TITLE_LINES = 30
 _LONGEST_LINE = 1 << 22
+
+
+def as_text(cell: str, guard: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return guard + cell if cell.startswith(tuple("=+-@")) or cell[:1].isspace() else cell
 
 
 class Csv(Lines):
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
-        self.header = (",".join(layout.names) + "\n").encode()
+        self.header = (f",{layout.spacing}".join(layout.names) + "\n").encode()
+        self.cells[1:] = [layout.spacing + cell for cell in self.cells[1:]]
+        self.not_a_number = layout.spacing + "nan"  # A cell of only a space would be read as text.
 
     def source_cell(self, source: str) -> str:
         cell = io.StringIO()
-        # A spreadsheet would run a name that starts like a formula. Behind ./ it is text, and the same path.
-        csv.writer(cell).writerow(["./" + source if source[0] in "=+-@" or source[0].isspace() else source])
+        csv.writer(cell).writerow([as_text(source, "./")])  # Which leaves it the same path.
         return cell.getvalue().removesuffix("\r\n")
+
+    @staticmethod
+    def read_quickly(path: Path, wanted: Collection[str]) -> Iterator[Block | None]:
+        with path.open("rb") as file:
+            header = file.readline(_LONGEST_LINE)
+        names = header.decode(errors="replace").removesuffix("\n").split(",")
+        if not (_OWN_HEADER.fullmatch(header) and len(set(names)) == len(names)):
+            return iter([None])
+        return scan(
+            path,
+            header,
+            Dialect(names, [""] * len(names), "", lambda cell: next(csv.reader([cell or '""']))[0]),
+            wanted,
+        )
 
     @staticmethod
     def read(path: Path, expected: Collection[str]) -> Iterator[Block]:

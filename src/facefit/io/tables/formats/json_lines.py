@@ -9,8 +9,10 @@ from typing import Any
 from facefit.errors import DatasetError
 from facefit.io.tables.blocks import BLOCK_ROWS, Block
 from facefit.io.tables.formats.lines import Lines
+from facefit.io.tables.formats.scanning import Dialect, scan
 from facefit.io.tables.layouts import Layout
 
+_LONGEST_LINE = 1 << 22
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str)
 
 
@@ -23,6 +25,17 @@ class JsonLines(Lines):
 
     def source_cell(self, source: str) -> str:
         return f'"source":{json.dumps(source)}'
+
+    @staticmethod
+    def read_quickly(path: Path, wanted: Collection[str]) -> Iterator[Block | None]:
+        with path.open("rb") as file:
+            first = file.readline(_LONGEST_LINE)
+        if not first.startswith(b'{"source":"') or len(names := list(_row(first.decode(), f"{path}, line 1"))) < 2:
+            return iter([None])
+        prefixes = [f"{'{' * (index == 0)}{json.dumps(name)}:" for index, name in enumerate(names)]
+        return scan(
+            path, b"", Dialect(names, prefixes, "}", lambda cell: _row(f'{{"":{cell}}}', str(path))[""]), wanted
+        )
 
     @staticmethod
     def read(path: Path, expected: Collection[str]) -> Iterator[Block]:

@@ -13,8 +13,8 @@ class Lines:
     """Its parts are pieces of the file itself. A subclass says how a line looks."""
 
     header = b""
-    empty = ""
-    """What stands for no number."""
+    not_a_number, empty = "nan", ""
+    """How Python writes no number, and what stands for it."""
     opening, closing = "", "\n"
 
     def __init__(self, layout: Layout) -> None:
@@ -28,8 +28,9 @@ class Lines:
         at, cells, empty, name = self.layout.source_at, self.cells, self.empty, self.source_cell(source)
         if at is not None:
             cells = [*cells[:at], "\0", *cells[at:]]  # The name goes in last, so that nothing in it is replaced.
+        not_a_number = self.not_a_number
         template = self.opening + ",".join(cells) + self.closing
-        return lambda row: (template % tuple(row)).replace("nan", empty).replace("\0", name).encode()
+        return lambda row: (template % tuple(row)).replace(not_a_number, empty).replace("\0", name).encode()
 
     def join(self, parts: Iterable[Part], out: BinaryIO) -> list[int]:
         out.write(self.header)

@@ -68,18 +68,27 @@ class Parquet:
 
     @staticmethod
     def read(path: Path, expected: Collection[str]) -> Iterator[Block]:
-        arrow, parquet, done = require("pyarrow", "tables"), require("pyarrow.parquet", "tables"), 0
-        try:
-            with path.open("rb") as stream:
-                file = parquet.ParquetFile(stream)
-                for batch in file.iter_batches() if file.metadata.num_rows else [file.read()]:
-                    columns = dict(zip(batch.schema.names, map(_cells, batch.columns), strict=True))
-                    yield Block(path, range(done + 1, done + 1 + batch.num_rows), columns)
-                    done += batch.num_rows
-                if done != file.metadata.num_rows:
-                    raise DatasetError(f"{path}: damaged; {done} of its {file.metadata.num_rows} rows can be read")
-        except arrow.ArrowException as error:
-            raise DatasetError(f"{path}: damaged, or not a Parquet file") from error
+        return _blocks(path, ())
+
+    @staticmethod
+    def read_quickly(path: Path, wanted: Collection[str]) -> Iterator[Block | None]:
+        return _blocks(path, wanted)
+
+
+def _blocks(path: Path, wanted: Collection[str]) -> Iterator[Block]:
+    arrow, parquet, done = require("pyarrow", "tables"), require("pyarrow.parquet", "tables"), 0
+    try:
+        with path.open("rb") as stream:
+            file = parquet.ParquetFile(stream, pre_buffer=False)
+            names = [name for name in file.schema_arrow.names if {name, name.lower()} & {*wanted}] or None
+            for batch in file.iter_batches(columns=names) if file.metadata.num_rows else [file.read()]:
+                columns = dict(zip(batch.schema.names, map(_cells, batch.columns), strict=True))
+                yield Block(path, range(done + 1, done + 1 + batch.num_rows), columns)
+                done += batch.num_rows
+            if done != file.metadata.num_rows:
+                raise DatasetError(f"{path}: damaged; {done} of its {file.metadata.num_rows} rows can be read")
+    except arrow.ArrowException as error:
+        raise DatasetError(f"{path}: damaged, or not a Parquet file") from error
 
 
 def _cells(column: Any) -> Any:

@@ -21,7 +21,7 @@ from facefit.training.networks.loop import Batches, Schedule, optimise, stacked
 from facefit.training.networks.teacher.samples import ColourFace, Sample, read_channels
 from facefit.training.networks.teacher.transformer import CELLS, CONTEXT, Prediction, Transformer
 
-SCHEDULE = Schedule(steps=5_500, batch=64, rate=1e-3)
+SCHEDULE = Schedule(steps=7_000, batch=12, rate=1.8e-3)
 
 _MIX = (0.44, 0.25, 0.31)  # Of a batch: 300-W, WFLW and MERL-RAV.
 _MOST_TEXTURES = 150

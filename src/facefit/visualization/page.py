@@ -10,13 +10,12 @@ from pathlib import Path
 import numpy as np
 from PIL import ImageDraw
 
-from facefit.evaluation.summaries import Summary
 from facefit.geometry.similarity import Points, Similarity
-from facefit.io.images import read_pillow
+from facefit.io.images import ImageLike, read_pillow
 from facefit.io.outputs import SIGNATURE
 from facefit.runtime.kernel import Doubles
 
-HEAD = f'<!doctype html>\n<meta charset="utf-8">\n<meta name="generator" content="{SIGNATURE}">\n'
+_HEAD = f'<!doctype html>\n<meta charset="utf-8">\n<meta name="generator" content="{SIGNATURE}">\n'
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000")
 _STROKES = [
@@ -36,17 +35,21 @@ ul { list-style: none; padding: 0; flex: 1 1 200px }
 """
 
 
-def page(dataset: Path, body: str) -> str:
-    title = escape(f"facefit on {dataset.resolve().name}")
-    head = f'{HEAD}<meta name="viewport" content="width=device-width"><title>{title}</title><style>{_STYLE}</style>'
+def is_own_page(path: Path) -> bool:
+    return path.read_bytes().startswith(_HEAD.encode())
+
+
+def page(title: str, body: str) -> str:
+    title = escape(title)
+    head = f'{_HEAD}<meta name="viewport" content="width=device-width"><title>{title}</title><style>{_STYLE}</style>'
     return f"{head}<h1>{title}</h1>{body}"
 
 
-def table(summary: Summary) -> str:
-    header = "".join(f"<th>{escape(name)}</th>" for name in summary.rows[0])
-    rows = ("".join(f"<td>{escape(cell)}</td>" for cell in row.values()) for row in summary.rows)
-    body = "".join(f"<tr>{row}</tr>" for row in (header, *rows))
-    return f"<h2>{escape(summary.title)}</h2><section><table>{body}</table></section>"
+def table(title: str, rows: Sequence[Mapping[str, str]]) -> str:
+    header = "".join(f"<th>{escape(name)}</th>" for name in rows[0])
+    lines = ("".join(f"<td>{escape(cell)}</td>" for cell in row.values()) for row in rows)
+    body = "".join(f"<tr>{row}</tr>" for row in (header, *lines))
+    return f"<h2>{escape(title)}</h2><section><table>{body}</table></section>"
 
 
 def chart(title: str, caption: str, limit: float, shares: Mapping[str, Doubles]) -> str:
@@ -67,7 +70,7 @@ def chart(title: str, caption: str, limit: float, shares: Mapping[str, Doubles])
     return f'<h2>{escape(title)}</h2><div class="curves">{drawing}</div>'
 
 
-def thumbnail(image: Path, box: Doubles, dots: Sequence[tuple[Points, str]], caption: str) -> str:
+def thumbnail(image: ImageLike, box: Doubles, dots: Sequence[tuple[Points, str]], caption: str) -> str:
     """A box with its surroundings, and sets of points each in a colour."""
     centre, axis = Similarity.of_box(box)
     side, corner = round(1.6 * axis.real) + 1, np.round(centre - 0.8 * axis.real * (1 + 1j))
