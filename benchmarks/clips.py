@@ -55,7 +55,7 @@ def backgrounds():
     ]
 
 
-class _Actor:
+class Actor:
     def __init__(self, subject):
         self.subject, self.meshed = subject, MeshedPhoto(bundled_head(), subject.points, subject.parameters)
         self.centre = Similarity.around(subject.points, 0).centre
@@ -77,7 +77,7 @@ class _Actor:
 
 def clip(kind, first, second, background, seed):
     """Yields shots. Person 0 is `first`; `second` appears in a crossing or after a cut."""
-    rng, actors = np.random.default_rng(seed), [_Actor(first), _Actor(second)]
+    rng, actors = np.random.default_rng(seed), [Actor(first), Actor(second)]
     for frame in range(FRAMES):
         canvas, shown, phase = background.copy(), {}, frame / FRAMES
         sway = 320 + 240j + 25 * np.sin(frame / 9) + 10j * np.sin(frame / 7)

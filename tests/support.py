@@ -13,6 +13,7 @@ from facefit.geometry.schemes import IBUG_68
 from facefit.geometry.similarity import as_points, as_xy
 from facefit.models.loading import bundled_head
 from facefit.morphable.model import SCALE_X, SCALE_Y
+from facefit.synthesis.eyelids import shut_eyes
 
 ROOT = Path(__file__).parent.parent
 ASTRONAUT = ROOT / "examples" / "astronaut.jpg"
@@ -95,3 +96,19 @@ def write_clip(path, frames, ticks=None, base=Fraction(1, 30), codec="libx264", 
 
 def points_of(face):
     return as_points(face.landmarks)
+
+
+def with_shut_eyes(picture, face, amount=1.0):
+    gray = np.asarray(Image.fromarray(picture).convert("L"), np.float32)
+    shut_eyes(gray, points_of(face), amount)
+    return np.dstack([np.rint(gray).astype(np.uint8)] * 3)
+
+
+def covered(picture, face, points, margin=14):
+    """With a patch of the cheek, enlarged, over some landmarks."""
+    result, (x, y) = Image.fromarray(picture), face.landmarks[[2, 31]].mean(0)
+    left, top, right, bottom = np.rint(
+        [*face.landmarks[points].min(0) - margin, *face.landmarks[points].max(0) + margin]
+    ).astype(int)
+    result.paste(result.resize((right - left, bottom - top), box=(x - 7, y - 7, x + 7, y + 7)), (left, top))
+    return np.asarray(result)

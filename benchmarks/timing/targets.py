@@ -16,9 +16,9 @@ import facefit
 ROUNDS, MODELS = 7, ("default", "ccr", "accurate")
 
 
-def tracking(model, frames):
+def tracking(model, frames, estimate=()):
     """The time of each frame but the first, which is searched in full."""
-    tracker, clock = facefit.Tracker(model, threads=1), count()
+    tracker, clock = facefit.Tracker(model, threads=1, estimate=estimate), count()
     return cpu_ms(lambda frame: tracker.update(frame, next(clock) / 30), frames)[1:]
 
 
@@ -50,6 +50,19 @@ def report(dlib, mediapipe, *more_models):
     header = ["", "A face from a box", "A whole photo", "A tracked frame", "The same, panning", "Slowest 1% of frames"]
     print_markdown(header, rows)
     report_photos(mediapipe, more_models)
+    report_estimators(mediapipe, still)
+
+
+def report_estimators(mediapipe, frames):
+    """A tracked frame beside MediaPipe's FaceLandmarker with blendshapes."""
+    choices, times = ((), ("gaze",), ("gaze", "expression", "quality")), []
+    for _ in range(ROUNDS):
+        times.append(
+            [mediapipe.time_blendshapes(frames)[0], *(tracking("default", frames, each).mean() for each in choices)]
+        )
+    peer, *ours = np.median(times, 0)
+    cells = [f"{peer:.2f} ms", *(f"{ms:.2f} ms, {peer / ms:.1f}x" for ms in ours)]
+    print_markdown(["FaceLandmarker", "default", "with gaze", "with everything"], [cells])
 
 
 def report_photos(mediapipe, more_models):

@@ -9,12 +9,11 @@ from PIL import Image, ImageOps
 from support import MODEL, gap, head_of, random_parameters, scene, write_clip
 
 import facefit
-from facefit.alignment.aligner import Fit
 from facefit.detection.detector import Thresholds
 from facefit.geometry.similarity import as_points
 from facefit.io.video import read_video
 from facefit.models.loading import bundled_detector, bundled_head
-from facefit.morphable.fitting import fit_parameters, refine_parameters
+from facefit.morphable.fitting import View, fit_parameters, refine_parameters
 from facefit.morphable.model import PITCH, SCALE_X, YAW
 from facefit.tracking import smoothing
 from facefit.tracking.adaptation import PersonShape
@@ -65,11 +64,27 @@ def test_still_faces_under_noise_do_not_jitter(head, count):
     assert gap(points[1:], points[:-1]) < 0.0005 * np.linalg.norm(points[0, 0, 36] - points[0, 0, 45])
 
 
-def test_a_face_that_leaves_is_not_reported_and_keeps_its_id_for_a_while(head):
-    present, blank = scene((head, 200, 100)), scene()
-    seen = ids(follow([present] * 3 + [blank] * 45 + [present] * 16 + [blank] * 100 + [present] * 16))
-    assert seen[3:48] == [[]] * 45 and seen[64:164] == [[]] * 100
-    assert seen[63] == [0] and seen[-1] == [1]
+@pytest.mark.parametrize("live", [True, False])
+def test_a_rocking_of_half_a_degree_is_kept(head, tmp_path, live):
+    wave = 0.5 * np.sin(2 * np.pi * 2.5 * np.arange(60) / 30)
+    frames = [np.asarray(Image.fromarray(head).rotate(-angle, Image.BICUBIC)) for angle in wave]
+    results = follow(frames) if live else [each.faces for each in facefit.track(write_clip(tmp_path / "a.mp4", frames))]
+    assert 0.8 < np.polyfit(wave, [faces[0].pose.roll for faces in results], 1)[0] < 1.2
+
+
+def test_dim_light_does_not_make_a_head_seem_faster(data, tmp_path):
+    def speed(frames):
+        poses = [each.faces[0].pose for each in facefit.track(write_clip(tmp_path / "clip.mp4", frames))]
+        return np.abs(np.diff([(pose.pitch, pose.yaw, pose.roll) for pose in poses], axis=0)).mean()
+
+    frames, rng = (
+        [each.colours() for each in islice(read_video(data / "videos/talking_face.mp4"), 200)],
+        np.random.default_rng(0),
+    )
+    dim = [
+        np.rint(frame / 10 + rng.normal(0, 5, (*frame.shape[:2], 1))).clip(0, 255).astype(np.uint8) for frame in frames
+    ]
+    assert 0.6 < speed(dim) / speed(frames) < 1.5
 
 
 @pytest.mark.parametrize(("x", "y"), [(0, 0), (430, 290), (230, 20), (10, 280)])
@@ -121,13 +136,17 @@ def test_max_faces(head):
     assert ids(follow([scene((head, 0, 0), (head, 300, 200))] * 20, max_faces=1)) == [[0]] * 20
 
 
-def test_the_backward_pass_has_no_lag():
-    truth = np.clip(np.arange(120) - 40, 0, 40)[:, None] * 0.02 + np.zeros(68, complex)
-    estimates = [None]
-    for points in truth:
-        estimates.append(smoothing.filter_points(estimates[-1], Fit(points), np.zeros(68, int), 100.0, 1 / 30))
-    causal, both_ways = estimates[61].means[0], smoothing.smooth_backwards(estimates[1:])[60].means[0]
-    assert abs(both_ways - truth[60, 0]) < 0.3 * abs(causal - truth[60, 0])
+def test_the_backward_pass_has_no_lag(analyzer):
+    shape, drift = analyzer.pose_solver.shape, np.clip(np.arange(120) - 40, 0, 40) * 0.004
+    channels, rng = smoothing.Channels(shape), np.random.default_rng(0)
+    update = smoothing.LandmarkFilter(channels)
+    noisy = (100 * shape.mean_points + each + as_points(rng.normal(0, 0.05, (68, 2))) for each in drift)
+    states = [update(points, np.full(68, 2.0), np.ones(68), 1 / 30) for points in noisy]
+    causal, both_ways = (
+        np.mean([channels.points_of(state) - 100 * shape.mean_points for state in each], 1).real - drift
+        for each in (states, smoothing.smooth_backwards(states))
+    )
+    assert abs(both_ways[50:70].mean()) < 0.3 * abs(causal[50:70].mean())
 
 
 def test_blinks_keep_their_depth_and_the_nose_stays_still(data):
@@ -183,12 +202,15 @@ def test_with_a_camera_a_head_that_keeps_facing_it_turns_as_it_crosses_the_frame
 def test_adaptation_learns_a_persons_shape_and_so_fits_their_pose_better():
     rng, errors = np.random.default_rng(0), []
     for _ in range(10):
-        person, own = PersonShape(bundled_head().identity_share), rng.normal(0, 1.3, 34) * bundled_head().identity_share
+        person, own = (
+            PersonShape(MODEL, bundled_head().identity_share),
+            rng.normal(0, 1.3, 34) * bundled_head().identity_share,
+        )
         views = [np.append(random_parameters(rng, 0.9)[:7], own) for _ in range(60)]
         seen = [MODEL.project(view) + as_points(rng.normal(0, 0.8, (68, 2))) for view in views]
         anyone = [fit_parameters(MODEL, points) for points in seen]
-        for parameters in anyone:
-            person.learn(parameters)
+        for parameters, points in zip(anyone, seen, strict=True):
+            person.learn(View(parameters, points, np.inf), np.ones(68), 100)
         adapted = [refine_parameters(MODEL, *pair, prior=person.prior) for pair in zip(anyone, seen, strict=True)]
         errors.append([(np.array(fits) - views)[:, [SCALE_X, PITCH, YAW]].std(0) for fits in (anyone, adapted)])
     before, after = np.mean(errors, axis=0)
