@@ -77,21 +77,25 @@ def wflw(analyzer, mediapipe, validation):
 
 
 def closures(frames):
-    """The first and last time of each run of shut frames."""
+    """The first and last time of each run of shut frames, and whether it touches an end of the clip."""
     times, shut = np.array([(each.time, bool(each.faces and each.faces[0].blink)) for each in frames]).T
     edges = np.flatnonzero(np.diff(shut, prepend=0, append=0)).reshape(-1, 2)
-    return [(times[first], times[after - 1]) for first, after in edges]
+    return [(times[first], times[after - 1], first == 0 or after == len(times)) for first, after in edges]
 
 
 def zju(model):
-    hits = found = labelled = 0
+    """ZJU leaves out blinks that its clips cut short."""
+    hits = labelled = false = cut_short = 0
     for clip in behaviour.read_zju(MORE / "zju", training=False):
-        runs = closures(facefit.track(clip.video, model, threads=1))
-        hits += sum(
-            any(first <= end + 0.04 and last >= start - 0.04 for first, last in runs) for start, end in clip.blinks
-        )
-        found, labelled = found + len(runs), labelled + len(clip.blinks)
-    yield "ZJU's blinks", f"F1 {2 * hits / (found + labelled):.3f}: {hits} of {labelled} found, {found - hits} false"
+        runs = np.reshape(closures(facefit.track(clip.video, model, threads=1)), (-1, 3))
+        starts, ends = np.transpose(clip.blinks)
+        meets = (runs[:, :1] <= ends + 0.04) & (runs[:, 1:2] >= starts - 0.04)
+        unlabelled_at_an_end = int((~meets.any(1) * runs[:, 2]).sum())
+        hits, labelled, cut_short = hits + meets.any(0).sum(), labelled + len(starts), cut_short + unlabelled_at_an_end
+        false += len(runs) - meets.any(0).sum() - unlabelled_at_an_end
+    scores = (2 * hits / (hits + labelled + false + extra) for extra in (0, cut_short))
+    counts = f"{hits} of {labelled} found, {false} false, {cut_short} more cut short"
+    yield "ZJU's blinks", "F1 {:.3f}, or {:.3f} if those cut short are false: ".format(*scores) + counts
 
 
 def report(model, mediapipe, validation):

@@ -1,4 +1,4 @@
-"""`facefit summarize`, through both commands: on clips with known events or planted faults, and on 100 hours of rows."""
+"""`facefit summarize`, through both commands: on clips with known events or faults, and on 100 hours of rows."""
 
 import argparse
 import csv

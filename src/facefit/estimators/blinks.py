@@ -1,6 +1,11 @@
-"""Whether the eyes are shut, from frame to frame."""
+"""Whether the eyes are shut, from frame to frame.
+
+Lids that are lowered in a glance down look much like shut ones, and many blinks never quite shut. So a closure
+counts if it is nearly as deep as this person's blinks are, or if it is over as quickly as one.
+"""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -13,29 +18,60 @@ from facefit.imaging.picture import Picture
 from facefit.results import Face, Output
 from facefit.runtime.kernel import Doubles
 
-_PLAINLY_NOT = -1.5  # A logit of the tiny network.
-_SHUTTING, _OPENING = 0.75, 0.25  # The mean chance that the eyes are shut. A wink stays under the first.
+# Depths are log odds that the eyes are shut.
+_PLAINLY_NOT = -2.5  # By the tiny network, which then spares the larger one.
+_WINK = 4.0  # By which the more open eye's depth may fall short of both eyes' mean.
+_DEEP_SHARE, _ALWAYS_DEEP, _HYSTERESIS = 0.65, 3.5, 1.2  # The first is of the person's usual blink.
+_HALF_LOWERED, _LOWERING_SCALE = -2.0, 1.5  # From a depth to how far the lids are lowered, from 0 to 1.
+_LEAST_LOWERED, _QUICK, _AROUND_SECONDS = 0.35, 2.4, 0.3  # A quick dip is so many times the mean around it.
+_BLINK_WEIGHT = 0.3  # Of the latest, in the usual depth.
+
+
+@dataclass
+class _Lids:
+    usual_depth: float | None = None
+    """Of this person's blinks."""
+    deepest: float = -math.inf
+    """In the blink that is under way."""
+    is_deep: bool = False
+    is_quick: bool = False
+
+    def are_shut(self, depth: float, lowered: float, around: float) -> bool:
+        needed = min(max(_DEEP_SHARE * (self.usual_depth or 0), 0), _ALWAYS_DEEP)
+        is_still_deep = self.is_deep and depth > max(needed, self.deepest - _HYSTERESIS) - _HYSTERESIS
+        self.is_deep = depth > needed or is_still_deep
+        self.is_quick = lowered > max(_LEAST_LOWERED, _QUICK * around) * (0.8 if self.is_quick else 1)
+        if self.is_quick or self.is_deep:
+            self.deepest = max(self.deepest, depth)
+        elif self.deepest > -math.inf:
+            usual = self.deepest if self.usual_depth is None else self.usual_depth
+            self.usual_depth, self.deepest = usual + _BLINK_WEIGHT * (self.deepest - usual), -math.inf
+        return self.is_deep or self.is_quick
 
 
 class BlinkEstimator(Estimator):
     outputs = (Output("blink", ("blink",), "flag", decimals=0, plotted=True),)
-    measurements, is_video_only = 2 * IRIS, True
+    measurements, smoothing, is_video_only = 3, (0.0, 0.0, _AROUND_SECONDS), True
 
     def __init__(self, shape: ShapeModel) -> None:
         self._reader = EyeReader(shape)
 
     def measure(self, picture: Picture, fit: Fit) -> ArrayLike:
-        if (places := self._reader.locate(fit)) is None:
+        """The depth, and twice how far the lids are lowered."""
+        reader, image = self._reader, picture.pyramid
+        if (places := reader.locate(fit)) is None:
             return math.nan
-        logits = self._reader.glance(picture.pyramid, places)[:, :IRIS].tolist()
-        if not any(eye[COVERED] < _PLAINLY_NOT and eye[SHUT] < _PLAINLY_NOT for eye in logits):
-            logits = self._reader.read(picture.pyramid, places, self._reader.head_of(fit, places))[:, :IRIS].tolist()
-        return logits[0] + logits[1]
+        logits = reader.glance(image, places, fit)[:, :IRIS]
+        if not any(max(eye) < _PLAINLY_NOT for eye in logits.tolist()):
+            logits = (logits + reader.read(image, places, fit, reader.head_of(fit, places))[:, :IRIS]) / 2
+        if not (depths := [eye[SHUT] for eye in logits.tolist() if eye[COVERED] < 0]):
+            return math.nan
+        depth = min(sum(depths) / len(depths), min(depths) + _WINK)
+        lowered = probability((depth - _HALF_LOWERED) / _LOWERING_SCALE)
+        return depth, lowered, lowered
 
     def estimate(self, face: Face, measured: Doubles, memory: dict[str, Any] | None) -> dict[str, Any]:
-        if memory is None:
+        if memory is None or math.isnan(measured[0]):
             return {"blink": None}
-        chances = [probability(eye[SHUT]) for eye in measured.reshape(2, -1).tolist() if eye[COVERED] < 0]
-        needed = _OPENING if memory.get("blink") else _SHUTTING
-        memory["blink"] = sum(chances) > needed * len(chances) if chances else None
-        return {"blink": memory["blink"]}
+        lids = memory["lids"] = memory.get("lids") or _Lids()
+        return {"blink": lids.are_shut(*measured.tolist())}

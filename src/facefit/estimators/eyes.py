@@ -16,7 +16,7 @@ from facefit.imaging.pyramid import Pyramid
 from facefit.models.files import BUNDLED, read_model
 from facefit.morphable.fitting import fit_parameters
 from facefit.morphable.model import rotation_of
-from facefit.runtime.kernel import Array, Floats, kernel
+from facefit.runtime.kernel import Array, Doubles, Floats, kernel
 from facefit.runtime.layers.network import Network
 
 COVERED, SHUT, IRIS, TURN = 0, 1, 2, 4
@@ -27,7 +27,8 @@ IRIS_UNIT, TURN_UNIT = 4.0, 0.3
 BLINK_SIDE, GAZE_SIDE = 16, 32
 
 _LEAST_EYE_DISTANCE = 12  # Pixels. Under it, an eye is one dark spot whether it is open or shut.
-_PLAINLY = 10.0  # A logit.
+_PLAINLY = 20.0  # A logit.
+_LEAST_IN_VIEW = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,7 @@ class EyeReader:
     def __init__(self, shape: ShapeModel) -> None:
         self._shape, self._eyes = shape, _eye_points(shape.scheme)
         self._mouth = np.flatnonzero(np.isin(shape.nearest_ibug, PARTS["mouth"]))
+        self._all_in_view = np.ones(shape.count)
 
     def locate(self, fit: Fit) -> EyePlaces | None:
         """None if the scheme does not say where the eyes are, or the face is too small for them to be read."""
@@ -75,13 +77,17 @@ class EyeReader:
             return Head(bearing, 1.0)
         return Head(bearing, float(fit.visibility[self._mouth].sum()) / len(self._mouth))
 
-    def glance(self, image: Pyramid, places: EyePlaces) -> Floats:
+    def glance(self, image: Pyramid, places: EyePlaces, fit: Fit) -> Floats:
         outputs = bundled_eyes().blink(eye_patches(image, *places, BLINK_SIDE))[0]
-        return _within(outputs, places.centres, image.width, image.height)
+        return self._as_seen(outputs, image, places, fit)
 
-    def read(self, image: Pyramid, places: EyePlaces, head: Head) -> Floats:
+    def read(self, image: Pyramid, places: EyePlaces, fit: Fit, head: Head) -> Floats:
         outputs = bundled_eyes().gaze(with_head(eye_patches(image, *places, GAZE_SIDE), *head))[0]
-        return _within(outputs, places.centres, image.width, image.height)
+        return self._as_seen(outputs, image, places, fit)
+
+    def _as_seen(self, outputs: Floats, image: Pyramid, places: EyePlaces, fit: Fit) -> Floats:
+        visibility = self._all_in_view if fit.visibility is None else fit.visibility
+        return _as_seen(outputs, places.centres, image.width, image.height, visibility, self._eyes)
 
 
 def _eye_points(scheme: Scheme) -> Array:
@@ -93,10 +99,15 @@ def _eye_points(scheme: Scheme) -> Array:
 
 
 @kernel
-def _within(outputs: Floats, centres: Points, width: int, height: int) -> Floats:
-    """An eye beyond the image's edge counts as covered."""
+def _as_seen(outputs: Floats, centres: Points, width: int, height: int, visibility: Doubles, eyes: Array) -> Floats:
+    """An eye also counts as covered if it is beyond the image's edge, or hidden by the landmark model's account."""
     for eye in range(2):
-        if not (0 <= centres[eye].real <= width - 1 and 0 <= centres[eye].imag <= height - 1):
+        in_view = 0.0
+        for point in eyes[eye]:
+            in_view += visibility[point] / len(eyes[eye])
+        if in_view < _LEAST_IN_VIEW or not (
+            0 <= centres[eye].real <= width - 1 and 0 <= centres[eye].imag <= height - 1
+        ):
             outputs[eye, 0, 0, COVERED] = _PLAINLY
     return outputs[:, 0, 0]
 

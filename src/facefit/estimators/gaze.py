@@ -42,7 +42,7 @@ class GazeEstimator(Estimator):
         if (places := self._reader.locate(fit)) is None:
             return math.nan
         head = self._reader.head_of(fit, places)
-        outputs = self._reader.read(picture.pyramid, places, head).tolist()
+        outputs = self._reader.read(picture.pyramid, places, fit, head).tolist()
         measured, turn, weights = [_Eye(), _Eye()], 0j, 0.0
         for side, (own, centre) in enumerate(zip(outputs, places.centres.tolist(), strict=True)):
             if own[eyes.COVERED] >= 0:

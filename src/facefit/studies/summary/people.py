@@ -69,7 +69,10 @@ class Person:
         if "blink" in rows:
             shut = self.spans(valid & (rows["blink"] == 1), _FLICKER)
             is_blink = shut.lengths <= LONGEST_BLINK + 1e-3
-            events |= {"blink": shut.take(is_blink), "closure": shut.take(~is_blink)}
+            # One that was under way as the face came or went has no known length.
+            in_view = self.spans(valid, _FLICKER)
+            is_whole = ~np.isin(shut.starts, in_view.starts) & ~np.isin(shut.ends, in_view.ends)
+            events |= {"blink": shut.take(is_blink & is_whole), "closure": shut.take(~is_blink)}
         if self._head:
             events |= {"nod": self._head.nods(), "shake": self._head.shakes()}
         if "AU12" in rows:

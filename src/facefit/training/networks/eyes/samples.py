@@ -18,7 +18,8 @@ from facefit.training.eye_data import CORNERS, EYE_POINTS, LOWER_LID, UPPER_LID,
 
 _VIEW_WIDTH, _VIEW_HEIGHT, _FACE = 132, 52, 145  # Millimetres.
 _FINEST, _COARSEST = 1.0, 5.0  # Millimetres a pixel.
-_SHUTTING, _LENSES, _OCCLUDED, _DEGRADED, _DARK, _SMALL = 0.07, 0.035, 0.12, 0.7, 0.05, 0.3  # Shares of samples.
+_SHUTTING, _LENSES, _OCCLUDED, _DEGRADED, _DARK, _SMALL = 0.07, 0.035, 0.1, 0.7, 0.05, 0.3  # Shares of samples.
+_OTHER_SKIN, _DARK_LINES = 0.04, [*range(17, 27), *range(31, 36), 48, 54, 62]  # A share; and iBUG's points.
 _HEAD_NOISE = 0.03  # Radians.
 _USUAL_HEAD = 0.8  # Columbia's heads are turned by about this share of what was asked of them.
 
@@ -36,7 +37,8 @@ class Sample(NamedTuple):
     """The middles of the fitted corners, upper lid and lower lid."""
 
 
-def draw_sample(face: EyeFace, rng: Generator, textures: Sequence[Pyramid]) -> Sample:
+def draw_sample(face: EyeFace, rng: Generator, other: EyeFace, textures: Sequence[Pyramid]) -> Sample:
+    """`other` and `textures` are what may cover it."""
     view, window = _band(face, rng)
     points, step = window.to_face(face.points), face.places.step / window.axis
     covered, shut, gaze = face.covered.copy(), face.shut.copy(), face.gaze
@@ -45,7 +47,7 @@ def draw_sample(face: EyeFace, rng: Generator, textures: Sequence[Pyramid]) -> S
         is_shut = rng.random() < 0.6
         shut_eyes(view, points, 1.0 if is_shut else rng.uniform(0.3, 0.65))
         shut[:], gaze = is_shut, complex(np.nan, np.nan)
-    _cover(view, rng, points[EYE_POINTS], abs(step), covered, textures)
+    _cover(view, rng, points[EYE_POINTS], abs(step), covered, other, textures)
     if rng.random() < _DEGRADED:
         view = degrade(view, rng, blur=1.8 * abs(step) + 0.3)
     if rng.random() < _DARK:
@@ -83,12 +85,27 @@ def _band(face: EyeFace, rng: Generator) -> tuple[Floats, Similarity]:
 
 
 def _cover(
-    view: Floats, rng: Generator, eyes: Points, millimetre: float, covered: Doubles, textures: Sequence[Pyramid]
+    view: Floats,
+    rng: Generator,
+    eyes: Points,
+    millimetre: float,
+    covered: Doubles,
+    other: EyeFace,
+    textures: Sequence[Pyramid],
 ) -> None:
     """Now and then, lay lenses or something else over the view, and note it in `covered`."""
     if rng.random() < _LENSES:
         passed = wear_lenses(view, rng, eyes, _FACE * millimetre)
         covered[:] = 1 if passed < 0.1 else np.where(covered == 1, 1, np.nan)
+    if rng.random() < _OTHER_SKIN:
+        # A brow, a nostril or the gap between two fingers is a dark line on skin, as a shut eye is.
+        centre = rng.choice(other.points[_DARK_LINES]) + other.places.step * random_shift(rng, 4)
+        step = other.places.step / millimetre * random_stretch(rng, 0.2, 15) / rng.uniform(1, 4)
+        eye = eyes[rng.integers(2)].mean()
+        offset = complex(view.shape[1], view.shape[0]) / 2 - eye
+        view[:], covered[:] = warp(other.image, complex(centre + step * offset), step, 1j * step, *view.shape), 1
+        if abs(step) * millimetre > 0.5 * abs(other.places.step):  # It may show the other face's own eye.
+            covered[np.abs(eyes.mean(1) - eye) > 0] = np.nan
     if rng.random() < _OCCLUDED:
         centre = rng.choice(eyes.ravel()) + random_shift(rng, 22 * millimetre)
         mask = occlude(view, rng, centre, _FACE * millimetre * rng.uniform(0.7, 2), textures)

@@ -61,7 +61,7 @@ def train_eyes(groups: Mapping[str, Sequence[EyeFace]], backgrounds: Sequence[Py
         for name, count in _MIX.items():
             chosen = rng.integers(len(groups[name]), size=max(count * schedule.batch // sum(_MIX.values()), 1))
             faces += [groups[name][index] for index in chosen]
-        return stacked([draw_sample(face, rng, textures) for face in faces])
+        return stacked([draw_sample(face, rng, faces[rng.integers(len(faces))], textures) for face in faces])
 
     torch.manual_seed(schedule.seed)
     networks = _Networks()
