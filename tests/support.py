@@ -13,7 +13,7 @@ from facefit.geometry.schemes import IBUG_68
 from facefit.geometry.similarity import as_points, as_xy
 from facefit.models.loading import bundled_head
 from facefit.morphable.model import SCALE_X, SCALE_Y
-from facefit.synthesis.eyelids import shut_eyes
+from facefit.synthesis.eyes import shut_eyes
 
 ROOT = Path(__file__).parent.parent
 ASTRONAUT = ROOT / "examples" / "astronaut.jpg"

@@ -69,9 +69,9 @@ def test_its_columns_follow_the_others(facefit_command, photo):
     pytest.importorskip("pandas"), pytest.importorskip("matplotlib")
     clip = write_clip("clip.mp4", [lit(photo, 77)] * 2)
     assert facefit_command("run", clip, shutil.copy(ASTRONAUT, "."), "-o", "all.csv", "--plot", "plots")[0] == 0
-    assert list(rows_of("all.csv")[0])[218:224] == ["blink", "lamp", "spot_x", "spot_y", "first", "uncertainty_0"]
+    assert list(rows_of("all.csv")[0])[-72:-67] == ["lamp", "spot_x", "spot_y", "first", "uncertainty_0"]
     saved, direct = facefit.to_dataframe("all.csv"), facefit.to_dataframe(facefit.track(clip, estimate=["lamp"]))
     assert saved["first"].dtype == direct["first"].dtype == "boolean" and saved["first"][:2].tolist() == [True, False]
-    assert Image.open("plots/clip.mp4.plot.png").height == round(7 * 1.6 * 110)
+    assert Image.open("plots/clip.mp4.plot.png").height == round(12 * 1.3 * 110)
     assert facefit_command("run", clip, "-o", "none.csv", "--estimate", "none")[0] == 0
     assert list(rows_of("none.csv")[0])[218:220] == ["blink", "uncertainty_0"]

@@ -3,11 +3,12 @@ import pickle
 import numpy as np
 import pytest
 from PIL import Image
-from support import covered, gap, head_of, scene, with_shut_eyes
+from support import covered, gap, head_of, points_of, scene, with_shut_eyes
 
 import facefit
 from facefit.geometry import directions
 from facefit.geometry.rotations import rotation_towards
+from facefit.synthesis.eyes import move_irises
 
 
 @pytest.fixture(scope="module")
@@ -16,15 +17,9 @@ def gazer():
 
 
 def with_irises_moved(photo, face, pixels):
-    """What lies between each eye's lids, slid sideways."""
-    picture = photo.copy()
-    for eye in face.group("right_eye"), face.group("left_eye"):
-        (left, top), (right, bottom) = (
-            np.rint(eye.min(0)).astype(int),
-            np.rint(eye.max(0) + 0.5).astype(int),
-        )
-        picture[top:bottom, left:right] = np.roll(photo[top:bottom, left:right], pixels, 1)
-    return picture
+    gray = np.asarray(Image.fromarray(photo).convert("L"), np.float32)
+    move_irises(gray, points_of(face), pixels)
+    return gray
 
 
 def test_directions_convert_both_ways():

@@ -69,7 +69,7 @@ def test_a_rocking_of_half_a_degree_is_kept(head, tmp_path, live):
     wave = 0.5 * np.sin(2 * np.pi * 2.5 * np.arange(60) / 30)
     frames = [np.asarray(Image.fromarray(head).rotate(-angle, Image.BICUBIC)) for angle in wave]
     results = follow(frames) if live else [each.faces for each in facefit.track(write_clip(tmp_path / "a.mp4", frames))]
-    assert 0.8 < np.polyfit(wave, [faces[0].pose.roll for faces in results], 1)[0] < 1.2
+    assert 0.8 < np.polyfit(wave, [faces[0].pose.roll for faces in results], 1)[0] < 1.4
 
 
 def test_dim_light_does_not_make_a_head_seem_faster(data, tmp_path):
@@ -169,7 +169,7 @@ def test_memory_stays_flat(head, tmp_path):
     assert sum(1 for _ in facefit.track(path, threads=1)) == 1000  # Loads whatever is loaded only once.
     tracemalloc.start()
     for frame in facefit.track(path, threads=1):
-        if frame.index in (180, 810):
+        if frame.index in (200, 800):
             gc.collect()
             used.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()

@@ -13,7 +13,7 @@ from facefit.io.images import read_pyramid
 from facefit.models.loading import bundled_head
 from facefit.morphable.fitting import fit_parameters
 from facefit.morphable.model import PITCH, ROLL, YAW, ZERO_POSE, rotation_of, scale_of, translation_of
-from facefit.synthesis.eyelids import shut_eyes
+from facefit.synthesis.eyes import shut_eyes
 from facefit.synthesis.profiling import MeshedPhoto
 
 WHOLE = Similarity(0j, 1 + 0j)

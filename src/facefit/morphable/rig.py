@@ -23,7 +23,7 @@ _NOISE = np.outer(per_point(jaw=2.5, brows=1.2, nose=1.0, eyes=0.6, mouth=0.8), 
 """Millimetres along each of the head's axes. Depth is inferred, not seen."""
 _RIGID_SPREAD = 10.0  # Of an error in the pose, which the fit absorbs.
 _SPREAD, _SIDES_SPREAD = 0.45, 0.25  # Of a weight, and of the difference between its left and its right.
-_SPARSITY = 6.0  # The cost of each unit of weight: most muscles are at rest.
+_SPARSITY = 3.0  # The cost of each unit of weight: most muscles are at rest.
 _SWEEPS = 12
 
 

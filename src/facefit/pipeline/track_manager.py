@@ -1,5 +1,6 @@
 """The work of each video frame: follow the known faces, look for new ones, and settle who each is."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from facefit.tracking.tracks import Observation, Sample, Track
 _USUAL_INTERVAL = 1 / 30  # Stands in for the time step when times repeat or run backwards.
 # Every sweep gives an ear or a fold of cloth another chance to pass for a face, but it seldom passes for long.
 _TRIAL_SECONDS = 0.5
+_POOR_FIT = 0.2  # The confidence that even a sure detection must once reach.
 _LARGER = 1.15  # Than the smallest face followed, for a newcomer to take its place under `max_faces`.
 _BOX_TOLERANCE = 1.2  # By which a detection may be smaller than its fit.
 
@@ -168,14 +170,14 @@ class TrackManager:
         for found in finder.verify(image, [each for each in detections if is_wanted(each.box, least / _BOX_TOLERANCE)]):
             observation = self._follower.observe(found.fit)
             if is_wanted(observation.box, least):
-                is_face = found.is_sure or (is_first and found.fit.confidence >= GOOD_FIT)
+                is_face = found.fit.confidence >= (_POOR_FIT if found.is_sure else GOOD_FIT if is_first else math.inf)
                 born[self._follower.new_track(image, observation, self._clock, is_face)] = observation
         return born
 
     def _settle(self, track: Track, picture: Picture) -> None:
         if not track.is_face and self._clock - track.on_trial_since >= _TRIAL_SECONDS:
             again, track.on_trial_since = self._follower.find_near(picture, track.last.box), self._clock
-            track.is_face = again is not None and (again.is_sure or track.best_confidence >= GOOD_FIT)
+            track.is_face = again is not None and track.best_confidence >= (_POOR_FIT if again.is_sure else GOOD_FIT)
         is_overdue = self._clock - track.first.time >= self._patience.seconds
         if track.is_face and (
             not self.gallery or is_overdue or track.continuity.likeness().weight >= self._patience.looks

@@ -16,7 +16,7 @@ from facefit.morphable.fitting import refine_parameters
 from facefit.morphable.model import RIGID, transformed
 from facefit.runtime.kernel import Array, Doubles
 from facefit.synthesis.augmentation import jittered, shrunk, small_face
-from facefit.synthesis.eyelids import shut_eyes
+from facefit.synthesis.eyes import shut_eyes
 from facefit.synthesis.subjects import PoseRange, Subject
 from facefit.synthesis.views import Augmentation, View, augmented_view
 from facefit.training.faces import TrainingFaces, random_start

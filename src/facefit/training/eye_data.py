@@ -126,7 +126,7 @@ def _columbia(reader: _Reader, folder: Path) -> Iterator[EyeFace]:
 
 def _pointing(reader: _Reader, folder: Path) -> Iterator[EyeFace]:
     for each in progress(behaviour.read_pointing(folder, training=True), "Pointing'04"):
-        if abs(each.pitch) <= 60 and abs(each.yaw) <= 75:
+        if abs(each.pitch) <= 60 and abs(each.yaw) <= 60:
             for face in reader.found(read_picture(each.image)):
                 # In a steep view, an eye may be hidden by the nose, the brow or its own lid.
                 known = 0 if abs(each.pitch) <= 30 and abs(each.yaw) <= 45 else math.nan

@@ -24,7 +24,7 @@ _USUAL_SPREAD = 0.12
 _SPREADS = {"jawOpen": 0.25, "mouthSmile": 0.45, "eyeBlink": 0.4, "mouthUpperUp": 0.25, "mouthLowerDown": 0.25}
 _SPREADS |= {"browDown": 0.25, "browInnerUp": 0.25, "browOuterUp": 0.25, "mouthStretch": 0.2, "mouthPucker": 0.2}
 _IDENTITY_COMPONENTS = 30
-_RESTING_SPREADS = {"browDown": 0.2, "browInnerUp": 0.15, "browOuterUp": 0.15, "eyeSquint": 0.15, "mouthFrown": 0.1}
+_RESTING_SPREADS = {"browDown": 0.1, "browInnerUp": 0.06, "browOuterUp": 0.06, "eyeSquint": 0.06, "mouthFrown": 0.04}
 """How much of each blendshape, either way, people's resting faces differ by."""
 
 

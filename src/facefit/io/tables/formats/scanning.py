@@ -95,7 +95,7 @@ def _after_prefix(text: Bytes, at: int, prefix: Bytes) -> int:
 
 @helper
 def _after_cell(text: Bytes, at: int) -> int:
-    while (byte := text[np.uint64(at)]) != _COMMA and byte != _NEW_LINE:
+    while text[np.uint64(at)] != _COMMA and text[np.uint64(at)] != _NEW_LINE:
         at += 1
     return at
 

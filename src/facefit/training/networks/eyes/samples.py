@@ -12,7 +12,7 @@ from facefit.imaging.eye_patches import EyePlaces, eye_patches, left_mirrored
 from facefit.imaging.pyramid import Pyramid, warp
 from facefit.runtime.kernel import Doubles, Floats
 from facefit.synthesis.augmentation import darken, degrade, occlude, random_shift, random_stretch
-from facefit.synthesis.eyelids import shut_eyes
+from facefit.synthesis.eyes import move_irises, shut_eyes
 from facefit.synthesis.wearables import wear_lenses
 from facefit.training.eye_data import CORNERS, EYE_POINTS, LOWER_LID, UPPER_LID, EyeFace
 
@@ -20,6 +20,8 @@ _VIEW_WIDTH, _VIEW_HEIGHT, _FACE = 132, 52, 145  # Millimetres.
 _FINEST, _COARSEST = 1.0, 5.0  # Millimetres a pixel.
 _SHUTTING, _LENSES, _OCCLUDED, _DEGRADED, _DARK, _SMALL = 0.07, 0.035, 0.1, 0.7, 0.05, 0.3  # Shares of samples.
 _OTHER_SKIN, _DARK_LINES = 0.04, [*range(17, 27), *range(31, 36), 48, 54, 62]  # A share; and iBUG's points.
+_TURNING, _NEARLY_STRAIGHT, _NEARLY_FRONTAL = 0.4, 0.2, 0.45  # A share, and radians.
+_FURTHEST, _EYEBALL = 5.0, 11.5  # Millimetres: that an iris is moved, and from it to where the eye turns about.
 _HEAD_NOISE = 0.03  # Radians.
 _USUAL_HEAD = 0.8  # Columbia's heads are turned by about this share of what was asked of them.
 
@@ -47,6 +49,13 @@ def draw_sample(face: EyeFace, rng: Generator, other: EyeFace, textures: Sequenc
         is_shut = rng.random() < 0.6
         shut_eyes(view, points, 1.0 if is_shut else rng.uniform(0.3, 0.65))
         shut[:], gaze = is_shut, complex(np.nan, np.nan)
+    elif (
+        rng.random() < _TURNING and abs((gaze - face.head).real) < _NEARLY_STRAIGHT and abs(face.head) < _NEARLY_FRONTAL
+    ):
+        # Columbia's people all look near the camera, which a network would otherwise learn to answer.
+        millimetres = rng.uniform(-_FURTHEST, _FURTHEST)
+        move_irises(view, points, millimetres * abs(step))
+        gaze = complex(np.arcsin(np.clip(np.sin(gaze.real) + millimetres / _EYEBALL, -1, 1)), gaze.imag)
     _cover(view, rng, points[EYE_POINTS], abs(step), covered, other, textures)
     if rng.random() < _DEGRADED:
         view = degrade(view, rng, blur=1.8 * abs(step) + 0.3)

@@ -16,7 +16,7 @@ from facefit.io.images import read_colours
 from facefit.morphable.model import transformed
 from facefit.runtime.kernel import Array, Bytes, Floats
 from facefit.synthesis.augmentation import jittered
-from facefit.synthesis.eyelids import shut_eyes
+from facefit.synthesis.eyes import shut_eyes
 from facefit.synthesis.subjects import PoseRange, Subject, fitted
 from facefit.synthesis.views import Augmentation, augmented_view
 from facefit.training.labelled_sets import LabelledSet
