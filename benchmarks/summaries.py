@@ -28,7 +28,7 @@ def save(path, frames, rate):
 
 
 def summarized(folder, table="people"):
-    facefit.run(folder, f"{folder}.csv", workers=1, overwrite=True)
+    facefit.run(sorted(Path(folder).iterdir()), f"{folder}.csv", workers=1, overwrite=True)
     summary = facefit.summarize(f"{folder}.csv", "summary")
     with Path("summary", f"{table}.csv").open(newline="") as file:
         return summary, list(csv.DictReader(file))
@@ -57,7 +57,8 @@ def gesturing(actor, moves, rate, rng):
     for index in range(round(len(moves) * SLOT_SECONDS * rate)):
         slot, time = divmod(index / rate, SLOT_SECONDS)
         canvas, (pitch, yaw) = np.full((240, 240), 110, np.float32), np.radians(moves[int(slot)](time))
-        actor.paint(canvas, 120 + 120j, pitch=pitch, yaw=yaw * np.sign(actor.subject.parameters[clips.YAW]))
+        sway = np.exp(2j * index / rate)  # No one is quite still, and a face that is counts as frozen.
+        actor.paint(canvas, 120 + 120j + 2 * sway, pitch=pitch, yaw=yaw * np.sign(actor.subject.parameters[clips.YAW]))
         yield canvas + 3 * rng.standard_normal(canvas.shape, np.float32)
 
 

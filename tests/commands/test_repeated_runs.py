@@ -55,7 +55,7 @@ def test_a_study_that_is_moved_copied_or_named_anew_is_not_analysed_again(
     analysed.clear()
     assert facefit_command("run", "new/study", "-o", "new/out.csv", "--draw", "new/drawn")[0] == 0
     monkeypatch.chdir("new/study")
-    monkeypatch.setattr(history, "digest_of", None)  # By now the record has the copies' times.
+    monkeypatch.setattr("facefit.io.media.digest_of", None)  # By now the record has the copies' times.
     assert facefit_command("run", Path.cwd(), "-o", "../out.csv")[0] == 0
     assert analysed == [] and Path("../out.csv").read_bytes() == before
 

@@ -57,7 +57,7 @@ def test_each_format_holds_the_same_table_and_takes_new_files(facefit_command, s
 
 
 def test_openface_format(facefit_command, study, analyzer):
-    facefit_command("run", study / "clip.mp4", "-o", "clip.csv", "--format", "openface")
+    facefit_command("run", study / "clip.mp4", "-o", "clip.csv", "--format", "openface", "--estimate", "none")
     rows = rows_of("clip.csv")
     assert ",".join(rows[0]).startswith("frame,face_id,timestamp,confidence,success,pose_Tx,pose_Ty,pose_Tz,pose_Rx,")
     assert list(rows[0])[-1] == "Z_67" and [(row["frame"], row["success"]) for row in rows[5:7]] == [

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _RENAMED_IN_2 = {
     "anchors": "sample_points",
@@ -20,16 +20,18 @@ _RENAMED_IN_2 = {
     "sites": "patches",
     "turns": "rotations",
 }
-_LOCATOR_FRAMING_OF_1 = {"side": 40, "face": 22, "core": 40, "softness": 0.0}
+_LOCATOR_FRAMING_OF_2 = {"side": 40, "face": 22, "core": 40, "softness": 0.0}
 
 
 def migrated(description: dict[str, Any]) -> dict[str, Any]:
     if description["version"] == 1:
-        kind, model = description["kind"], _renamed(description["model"], _RENAMED_IN_2)
+        description = {**description, "version": 2, "model": _renamed(description["model"], _RENAMED_IN_2)}
+    if description["version"] == 2:
+        model = description["model"]
         model.get("shape", {}).pop("label_shift", None)
-        if kind == "heatmap":
-            model["locator"] = {"network": model["locator"], "framing": _LOCATOR_FRAMING_OF_1}
-        description = {**description, "version": 2, "model": model}
+        if description["kind"] == "heatmap":
+            model["locator"] = {"network": model["locator"], "framing": _LOCATOR_FRAMING_OF_2}
+        description = {**description, "version": 3}
     return description
 
 

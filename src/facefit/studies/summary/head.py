@@ -11,7 +11,9 @@ from facefit.studies.summary.spans import Spans
 RATE = 30
 """Samples a second."""
 
-_AVERAGED = 1 / 15  # Seconds. So a faster video shows no more jitter than one at 15 frames a second.
+FOR_GESTURES, FOR_SPEED = 1 / 15, 0.2
+"""Seconds over which rates are averaged, so that a faster video shows no more jitter than one at 15 frames a second."""
+
 _LEAST_SPEED = 3.0  # Degrees a second, under which the head is at rest.
 _LEAST_STROKE, _LONGEST_STROKE, _LONGEST_PAUSE = 1.8, 0.6, 0.2  # Degrees; seconds; seconds.
 _NOD_STROKES, _SHAKE_STROKES = 2, 3  # To one side and back is a glance.
@@ -24,7 +26,7 @@ class HeadMotion(NamedTuple):
     """(3, times) degrees a second about the head's own axes: nodding, shaking and tilting."""
 
     @classmethod
-    def of(cls, rows: Columns, is_valid: Array) -> HeadMotion:
+    def of(cls, rows: Columns, is_valid: Array, averaged: float) -> HeadMotion:
         is_valid = is_valid & np.isfinite(rows["yaw"])
         stretches = Spans.where(is_valid, rows["time"], rows["seconds"])
         if not len(stretches.starts):
@@ -32,11 +34,11 @@ class HeadMotion(NamedTuple):
         # Each stretch is cut short, so that no sample averages over a gap or over the last frame's own length.
         times = rows["time"][is_valid]
         last = times[np.searchsorted(times, stretches.ends - 1e-3) - 1]
-        counts = np.maximum((last - stretches.starts - _AVERAGED) * RATE, 0).astype(int)
+        counts = np.maximum((last - stretches.starts - averaged) * RATE, 0).astype(int)
         within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-        middles = np.repeat(stretches.starts, counts) + _AVERAGED / 2 + (within + 0.5) / RATE
+        middles = np.repeat(stretches.starts, counts) + averaged / 2 + (within + 0.5) / RATE
         pitch, yaw, roll = (np.unwrap(rows[name][is_valid], period=360) for name in ANGLES)
-        up, left, tilt = (_slope(times, angle, middles) for angle in (pitch, yaw, roll))
+        up, left, tilt = (_slope(times, angle, middles, averaged) for angle in (pitch, yaw, roll))
         yaw, roll = (np.radians(np.interp(middles, times, angle), dtype=np.float32) for angle in (yaw, roll))
         nodding = up * np.cos(yaw) * np.cos(roll) - left * np.sin(roll)
         shaking = up * np.cos(yaw) * np.sin(roll) + left * np.cos(roll)
@@ -67,6 +69,6 @@ class HeadMotion(NamedTuple):
         return Spans(strokes.starts[first], strokes.ends[last]).take(last - first + 1 >= least_strokes)
 
 
-def _slope(times: Doubles, values: Array, at: Doubles) -> Array:
-    later, earlier = (np.interp(at + side * _AVERAGED / 2, times, values) for side in (1, -1))
-    return ((later - earlier) / _AVERAGED).astype(np.float32)
+def _slope(times: Doubles, values: Array, at: Doubles, span: float) -> Array:
+    later, earlier = (np.interp(at + side * span / 2, times, values) for side in (1, -1))
+    return ((later - earlier) / span).astype(np.float32)

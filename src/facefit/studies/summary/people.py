@@ -9,7 +9,7 @@ import numpy as np
 from facefit.estimators.expression import ACTION_UNITS
 from facefit.results import GOOD_FIT
 from facefit.runtime.kernel import Array
-from facefit.studies.summary.head import HeadMotion
+from facefit.studies.summary.head import FOR_GESTURES, FOR_SPEED, HeadMotion
 from facefit.studies.summary.recordings import ANGLES, OPENNESS, Columns
 from facefit.studies.summary.spans import Spans
 
@@ -55,7 +55,7 @@ class Person:
         self.is_valid = ~frozen.cover(rows["time"])
         if "confidence" in rows:
             self.is_valid &= rows["confidence"] >= GOOD_FIT
-        self._head = HeadMotion.of(rows, self.is_valid) if set(ANGLES) <= rows.keys() else None
+        self._head = HeadMotion.of(rows, self.is_valid, FOR_SPEED) if set(ANGLES) <= rows.keys() else None
         self._speeds = self._head.speeds() if self._head else np.empty(0)
 
     def spans(self, holds: Array, bridged: float = 0.0) -> Spans:
@@ -74,7 +74,8 @@ class Person:
             is_whole = ~np.isin(shut.starts, in_view.starts) & ~np.isin(shut.ends, in_view.ends)
             events |= {"blink": shut.take(is_blink & is_whole), "closure": shut.take(~is_blink)}
         if self._head:
-            events |= {"nod": self._head.nods(), "shake": self._head.shakes()}
+            quick = HeadMotion.of(rows, valid, FOR_GESTURES)
+            events |= {"nod": quick.nods(), "shake": quick.shakes()}
         if "AU12" in rows:
             events["smile"] = self.spans(valid & (rows["AU12"] > 0.5), _BRIDGED).lasting(_SHORTEST)
         if "off_camera" in rows:
