@@ -9,7 +9,7 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - Using it: [library.md, commands.md, outputs.md, conventions.md, video.md, switching.md]
+  - Using it: [tutorial.md, library.md, commands.md, outputs.md, conventions.md, video.md, behaviour.md, summaries.md, switching.md]
   - Training and measuring: [training.md, evaluation.md, methods.md, models.md]
   - Inside: [how-it-works.md, architecture.md, benchmarks.md, paper.md]
   - api.md

@@ -16,6 +16,7 @@ PAGES = {
 }
 SNIPPETS = {page: re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE) for page, text in PAGES.items()}
 EXTRAS = {"to_dataframe": "pandas", "--plot": "matplotlib", "--from": "torch", ".parquet": "pyarrow"}
+EXTRAS |= {"import pandas": "pandas", "import matplotlib": "matplotlib"}
 
 
 @pytest.fixture

@@ -57,7 +57,7 @@ class CascadeDetector(Detector):
         listed = listed.take(np.abs(listed.axes) >= _SIZE_TOLERANCE * min_face)
         if not len(listed.logits):
             return []
-        image, colours = picture.pyramid, Colours(picture.colours())
+        image, colours = picture.pyramid, picture.chroma()
         found = self.verifier(image, listed, colours)
         found = found._replace(logits=found.logits + _EARLIER_WEIGHT * listed.logits)
         found = self._arbitrated(image, colours, found.after_nms(_HOPELESS, STRICT_NMS))

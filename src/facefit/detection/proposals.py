@@ -13,7 +13,7 @@ from facefit.imaging.contrast import local_contrast
 from facefit.imaging.pyramid import Pyramid, warp
 from facefit.runtime.kernel import Floats, kernel
 from facefit.runtime.layers.network import Network
-from facefit.runtime.simd.lanes import padded
+from facefit.runtime.simd.lanes import LANES, load, magnitude, padded, store, total
 
 SMALLEST_PROPOSAL = 16
 """The size in the proposal network's input to which the smallest wanted face is scaled."""
@@ -22,6 +22,7 @@ PROPOSAL_SIZES = (22, 44)
 """The middle of the face sizes that each of the proposal network's outputs detects."""
 
 _OVERLAP = 24  # Between areas, in the proposal network's pixels.
+_LEAST_CONTRAST, _CONTEXT = 0.25, 16  # The mean that some square of a face always has; and pixels kept around those.
 
 
 class Area(NamedTuple):
@@ -56,8 +57,10 @@ def propose(network: Network, image: Pyramid, areas: Sequence[Area], min_logit: 
     """Slide the proposal network over some areas."""
     found = []
     for centre, step, rows, columns in areas:
-        outputs = network(local_contrast(warp(image, centre, step, 1j * step, rows, columns))[None, :, :, None])
-        corner = centre - step * complex(columns, rows) / 2
+        busy, offset = _busy_part(local_contrast(warp(image, centre, step, 1j * step, rows, columns)))
+        if not busy.size:
+            continue
+        outputs, corner = network(busy), centre + step * (offset - complex(columns, rows) / 2)
         for output, stride, size in zip(outputs, PROPOSAL_STRIDES, PROPOSAL_SIZES, strict=True):
             if len(cells := _read_cells(output[0], corner, step * stride, step * size, min_logit)):
                 found.append(cells)
@@ -65,6 +68,27 @@ def propose(network: Network, image: Pyramid, areas: Sequence[Area], min_logit: 
         return NO_CANDIDATES
     centres, axes, logits = np.concatenate(found).T.copy()  # Strided arrays would compile the kernel once more.
     return Candidates(centres, axes, logits.real.copy()).after_nms(min_logit, LENIENT_NMS)
+
+
+@kernel
+def _busy_part(contrast: Floats) -> tuple[Floats, complex]:
+    """As the network's input, without the sky or wall around it; and where its corner lay."""
+    rows, columns = contrast.shape
+    top, left, bottom, right = rows, columns, 0, 0
+    for y in range(0, rows, LANES):
+        for x in range(0, columns, LANES):
+            sizes = magnitude(load(contrast, y * columns + x))
+            for row in range(y + 1, y + LANES):
+                sizes += magnitude(load(contrast, row * columns + x))
+            if total(sizes) > _LEAST_CONTRAST * LANES**2:
+                top, left, bottom, right = min(top, y), min(left, x), max(bottom, y + LANES), max(right, x + LANES)
+    top, left = max(top - _CONTEXT, 0), max(left - _CONTEXT, 0)
+    bottom, right = (min(bottom + _CONTEXT, rows), min(right + _CONTEXT, columns)) if bottom else (top, left)
+    busy = np.empty((1, bottom - top, right - left, 1), np.float32)
+    for row in range(bottom - top):
+        for x in range(0, right - left, LANES):
+            store(busy, row * (right - left) + x, load(contrast, (top + row) * columns + left + x))
+    return busy, complex(left, top)
 
 
 @kernel

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from facefit.imaging.chroma import Colours
 from facefit.imaging.pyramid import Pyramid
 from facefit.runtime.kernel import Bytes
 
@@ -17,6 +18,11 @@ class Picture(NamedTuple):
     """Gives (H, W, 3) RGB."""
     before: Pyramid | None = None
     """In video, the frame before, if it has the same size."""
+    rough_colours: Callable[[], Colours] | None = None
+    """Smaller ones, if they can be had sooner."""
+
+    def chroma(self) -> Colours:
+        return self.rough_colours() if self.rough_colours else Colours(self.colours())
 
     @classmethod
     def of_gray(cls, pyramid: Pyramid) -> Picture:

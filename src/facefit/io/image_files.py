@@ -24,11 +24,11 @@ _JPEG_SCAN, _JPEG_COMMENT, _JFIF, _ADOBE = 0xDA, 0xFE, 0xE0, 0xEE  # The last tw
 _JPEG_FILLER = b"".join(bytes([*range(1, 200, 7), 0xFF, 0xD0 + restart]) for restart in range(8))
 
 
-def load_image(path: Path, mode: str) -> Image.Image:
-    """The decoded image. A JPEG skips its colour if `mode` is "L"."""
+def load_image(path: Path, mode: str, shrink: int = 1) -> Image.Image:
+    """The decoded image. A JPEG skips its colour if `mode` is "L", and may come up to `shrink` times smaller."""
     with naming_errors(path), path.open("rb") as file:
         try:
-            return _decoded(file, mode)
+            return _decoded(file, mode, shrink)
         except Exception as error:
             if is_passing(error) or isinstance(error, ImageError | Image.DecompressionBombError):
                 raise
@@ -101,11 +101,11 @@ def _opened(file: BinaryIO) -> Image.Image:
         return pillow_heif.HeifImageFile(file)  # type: ignore[no-untyped-call]
 
 
-def _decoded(file: BinaryIO, mode: str) -> Image.Image:
+def _decoded(file: BinaryIO, mode: str, shrink: int = 1) -> Image.Image:
     image = _opened(file)
     check_size(image.height, image.width)
     if image.format in ("JPEG", "MPO"):
-        image.draft(mode, None)
+        image.draft(mode, (max(image.width // shrink, 1), max(image.height // shrink, 1)))
     image.load()
     return image
 

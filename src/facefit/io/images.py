@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from facefit.errors import ImageError
+from facefit.imaging.chroma import Colours
 from facefit.imaging.orientation import EXIF_ORIENTATIONS
 from facefit.imaging.picture import Picture, as_colours
 from facefit.imaging.pyramid import Pyramid, fill_levels
@@ -20,6 +21,7 @@ ImageLike = str | os.PathLike[str] | Image.Image | Array
 
 _WHITE_LEVELS = (255, 1023, 4095, 16383, 65535)
 _OVERSHOOT = 0.25  # Resampling leaves floats outside their range, by up to this share of it.
+_LARGE_PHOTO = 4_000_000  # Pixels.
 _WIDE_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _RED, _GREEN, _BLUE = 77, 150, 29  # 256ths of luma.
 
@@ -47,7 +49,22 @@ def read_colours(image: ImageLike, bgr: bool = False) -> Bytes:
 
 
 def read_picture(image: ImageLike, bgr: bool = False) -> Picture:
-    return Picture(read_pyramid(image, bgr), partial(read_colours, image, bgr))
+    if not isinstance(image, str | os.PathLike):
+        pixels = _read_pixels(image, "RGB", bgr)
+    elif (loaded := load_image(Path(image), "L")).format in ("JPEG", "MPO") and loaded.mode == "L":
+        pyramid = Pyramid.of(_upright(loaded, os.fspath(image)))
+        return Picture(
+            pyramid, partial(read_colours, image), rough_colours=partial(_rough_colours, Path(image), pyramid)
+        )
+    else:
+        pixels = _upright(loaded, os.fspath(image))
+    return Picture(read_pyramid(pixels), partial(read_colours, pixels))
+
+
+def _rough_colours(jpeg: Path, image: Pyramid) -> Colours:
+    shrink = 4 if image.width * image.height > _LARGE_PHOTO else 2
+    pixels = read_colours(_upright(load_image(jpeg, "RGB", shrink), str(jpeg)))
+    return Colours(pixels, 1 / round(image.width / pixels.shape[1]))
 
 
 def read_pillow(image: ImageLike, bgr: bool = False) -> Image.Image:
@@ -74,11 +91,13 @@ def _read_pixels(image: ImageLike, wanted_mode: str, bgr: bool) -> Bytes:
         pixels = _from_array(image)
         return pixels[..., ::-1] if bgr and pixels.ndim == 3 else pixels
     if isinstance(image, Image.Image):
-        name = getattr(image, "filename", "") or "image"
-    elif isinstance(image, str | os.PathLike):
-        name, image = os.fspath(image), load_image(Path(image), wanted_mode)
-    else:
-        raise ImageError(f"expected a path, a Pillow image or an array, not {type(image).__name__}")
+        return _upright(image, getattr(image, "filename", "") or "image")
+    if isinstance(image, str | os.PathLike):
+        return _upright(load_image(Path(image), wanted_mode), os.fspath(image))
+    raise ImageError(f"expected a path, a Pillow image or an array, not {type(image).__name__}")
+
+
+def _upright(image: Image.Image, name: str) -> Bytes:
     with naming_errors(name):
         check_size(image.height, image.width)
         image.load()  # Which turns a TIFF upright, and drops its tag.

@@ -27,6 +27,7 @@ Region = tuple[float, float, float, float]
 """x0, y0, x1, y1 in pixels; or, if none is over 1, in shares of the width and the height."""
 
 _SLIGHT_ROLL = 0.5  # Radians, which every model copes with.
+_SAME_EYE = 0.25  # In faces.
 _UNFITTED = 0.01
 
 
@@ -86,9 +87,21 @@ class FaceFinder:
             fit, box, is_sure = fits[index], Similarity.around(fits[index].points, 0), logits[index] > limits.sure
             # A doubtful face around or within a surer one is that face's head, or a part of it.
             rule = SAME_FACE if is_sure and fit.confidence >= GOOD_FIT else NESTED
-            if logits[index] > limits.accepted and not any(overlaps(box, other, rule) for other in kept):
+            is_known = any(
+                overlaps(box, other, rule) or self._share_eyes(fit, each.fit, box) for other, each in kept.items()
+            )
+            if logits[index] > limits.accepted and not is_known:
                 kept[box] = Verified(fit, logits[index], is_sure)
         return [kept[box] for box in sorted(kept, key=lambda box: -box.size)]
+
+    def _share_eyes(self, one: Fit, other: Fit, box: Similarity) -> bool:
+        """As does a fit that is half a turn out, with its mouth on the forehead."""
+        if not (corners := self.aligner.shape.scheme.outer_eye_corners):
+            return False
+        (right, left), reach = corners, _SAME_EYE * box.size
+        return bool(
+            max(abs(one.points[right] - other.points[left]), abs(one.points[left] - other.points[right])) < reach
+        )
 
     def fit(self, image: Pyramid, detection: Detection) -> Fit:
         if not self.detector.gives_roll:

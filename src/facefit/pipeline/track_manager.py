@@ -71,7 +71,10 @@ class TrackManager:
         given, self._given_time, image = self._given_time, time, picture.pyramid
         self._clock += time - given if given is not None and time > given else _USUAL_INTERVAL
         before = self._before if self._before and self._before[1:3] == image[1:3] else None
-        picture, change = Picture(image, picture.colours, before), self._scene(image, self._clock)
+        picture, change = (
+            Picture(image, picture.colours, before, picture.rough_colours),
+            self._scene(image, self._clock),
+        )
         search = FullSearch(self._finder, picture)
         if before is None:
             self.finish()

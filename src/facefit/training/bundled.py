@@ -56,7 +56,7 @@ _TAUGHT = [
     _WIDER,
     _UTKFACE,
     _LFW,
-    "points, model-labelled by a teacher from facebook/dinov2-base",
+    "points, model-labelled by a teacher from facebook/dinov2-small",
 ]
 _DATA = {
     "head": [_ICT],
@@ -69,7 +69,6 @@ _DATA = {
         _NO_FACE,
         _IMAGENET,
         "boxes and rolls, model-labelled by default",
-        "a teacher from facebook/dinov2-base",
     ],
     "embedding": [_LFW, _ICT, _FITTED],
     "eyes": [_COLUMBIA, _POINTING, _ZJU, _CKPLUS, _W300, _WFLW, _MERL_RAV, _NO_FACE, _FITTED],
@@ -116,7 +115,7 @@ def _detector(build: Build) -> None:
     run = Training(
         DETECTOR, backbone=backbone.download_weights(), checkpoint=build.work / "detector", device=build.device
     )
-    detector = train_detector(bundled_scenes(build.data), run, bundled_crops(build.data), dinov2.download_weights())
+    detector = train_detector(bundled_scenes(build.data), run, bundled_crops(build.data))
     write_model(build.into / "detector.facefit", "detector", detector, card("detector"))
 
 

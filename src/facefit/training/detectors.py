@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,10 +52,8 @@ def detector_card(scenes: Sequence[Scene], run: Training, data: str, terms: str)
     return card
 
 
-def train_detector(
-    scenes: Sequence[Scene], run: Training, crops: Iterable[Photo] = (), teacher: Path | None = None
-) -> CascadeDetector:
-    """`crops` are further faces, from landmark datasets. `teacher` is as for `DetectorTraining`."""
+def train_detector(scenes: Sequence[Scene], run: Training, crops: Iterable[Photo] = ()) -> CascadeDetector:
+    """`crops` are further faces, from landmark datasets."""
     parent = None if run.start_from is None else read_detector(run.start_from)
     validation, aligner = _held_out(scenes), load_aligner("default")
     training = [scene for scene in scenes if not (validation and is_validation(scene.image))]
@@ -66,7 +63,7 @@ def train_detector(
         raise DatasetError(f"there is no face of {SMALLEST_LABEL} pixels or more to learn from")
     share = max(min(views.face_count / _FULL_SIZE, 1) * (_FINE_TUNING_SHARE if parent else 1), _LEAST_SHARE)
     detector = DetectorTraining(
-        views, run.effort * share, run.seed, parent, run.backbone, run.checkpoint, run.device, teacher
+        views, run.effort * share, run.seed, parent, run.backbone, run.checkpoint, run.device
     ).run()
     return replace(detector, thresholds=best_thresholds(detector, validation or training))
 

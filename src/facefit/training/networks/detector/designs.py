@@ -41,12 +41,11 @@ VERIFIER = Stage(
     "verifier",
     [*_DEEP, Layer(128, size=4), _HEAD],
     Task(Framing(64, 24, 18, 0.15, channels=3), spread=0.06, turned=0.1, accepts_turned=False),
-    Schedule(steps=14_000, batch=256, seed=2, rate=6e-3, muon=True, rounds=4),
+    Schedule(steps=18_000, batch=128, seed=2, rate=6e-3, muon=True, rounds=3),
 )
 ARBITER = Stage(
     "arbiter",
     [*backbone.LAYERS[: backbone.STRIDE_16], Layer(32), Layer(128, size=6), _HEAD],
     Task(Framing(96, 36, 26, 0.15, channels=3), spread=0.05, turned=0.02, accepts_turned=False, geometry_weight=0.4),
-    Schedule(steps=14_000, batch=256, seed=3, rate=3e-3, rounds=3),
+    Schedule(steps=16_000, batch=48, seed=3, rate=1.5e-3, rounds=2),
 )
-JUDGE_SCHEDULE = Schedule(steps=3_000, batch=192, seed=4, rate=5e-4, rounds=2)

@@ -1,7 +1,6 @@
 """Training a later stage of the detector, with hard negatives mined afresh in each round."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -30,7 +29,6 @@ SECTORS = 8
 _FACE_SHARE = 0.42  # Of a batch.
 _MINED_CROPS = 1500
 _SHORTEST_ROUND = 500  # Steps.
-_TAUGHT_SHARE, _TEMPERATURE, _TRUST_IN_LABELS = 0.5, 2.0, 0.25
 _EXACT_WEIGHTS, _LOOSE_WEIGHTS = (3, 3, 3, 2, 2), (1, 1, 0.7, 0.5, 0.5)
 
 
@@ -60,19 +58,16 @@ class _Sample(NamedTuple):
 
 @dataclass(eq=False)
 class RefinerTrainer:
-    network: nn.Module
+    network: TorchNetwork
     task: Task
     views: Views
     search: Search
     schedule: Schedule
-    teacher: nn.Module | None = None
 
-    def train(self, relative_rate: Callable[[str], float] = lambda name: 1.0) -> None:
+    def train(self) -> None:
         rounds = min(self.schedule.rounds, self.schedule.steps // _SHORTEST_ROUND + 1)
         batches = Batches(self._batch, replace(self.schedule, rounds=rounds))
-        if self.teacher:
-            self.teacher.to(checked_device(self.schedule.device))
-        optimise(self.network, batches, self._loss, relative_rate, self._mine)
+        optimise(self.network, batches, self._loss, begin_round=self._mine)
 
     def _mine(self, number: int) -> None:
         seed, crops = (self.schedule.seed, number, 2), self.views.crops
@@ -81,7 +76,7 @@ class RefinerTrainer:
             self.views.scenes + [crops[index] for index in chosen], self.search, self.task.framing, seed
         )
         score, device = partial(_logits, self.network.eval()), checked_device(self.schedule.device)
-        if device.type == "cpu" and isinstance(self.network, TorchNetwork):  # The runtime is several times faster.
+        if device.type == "cpu":  # The runtime is several times faster.
             score = partial(_runtime_logits, self.network.export())
         self._negatives = HardNegatives(searches, score, self.task.easy_weight, device)
         self.network.train()
@@ -126,8 +121,6 @@ class RefinerTrainer:
         judging = functional.binary_cross_entropy_with_logits(
             output[:, 0], targets[:, 0], weights[:, 0], reduction="none"
         )
-        if self.teacher:
-            judging = _distilled(judging, output[:, 0], partial(_logits, self.teacher), views)
         placing = ((output[:, :6] - targets).abs() * weights)[:, 1:].sum(1)
         sectors = (torch.atan2(targets[:, 5], targets[:, 4]) * SECTORS / math.tau).round().long() % SECTORS
         sorting = functional.cross_entropy(output[:, -SECTORS:], sectors, reduction="none") * targets[:, 0]
@@ -137,16 +130,8 @@ class RefinerTrainer:
 @torch.no_grad()
 def _logits(network: nn.Module, views: Tensor) -> Tensor:
     with reduced_precision(views.device):
-        return torch.cat([network(part)[0][:, 0, 0, 0].float() for part in views.split(64 if views.is_cpu else 2048)])
+        return torch.cat([network(part)[0][:, 0, 0, 0].float() for part in views.split(2048)])
 
 
 def _runtime_logits(network: Network, views: Tensor) -> Tensor:
     return torch.cat([torch.tensor(network(part.numpy())[0][:, 0, 0, 0]) for part in views.split(4)])
-
-
-def _distilled(losses: Tensor, logits: Tensor, teacher: Callable[[Tensor], Tensor], views: Tensor) -> Tensor:
-    """On the hardest views, where labels are most often wrong or unfair, the teacher's opinion counts for more."""
-    hardest = losses.detach().topk(round(_TAUGHT_SHARE * len(views))).indices
-    chances = torch.sigmoid(teacher(views[hardest]) / _TEMPERATURE)
-    taught = functional.binary_cross_entropy_with_logits(logits[hardest] / _TEMPERATURE, chances, reduction="none")
-    return losses.index_put((hardest,), _TEMPERATURE * taught + _TRUST_IN_LABELS * losses[hardest])

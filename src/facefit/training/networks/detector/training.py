@@ -14,9 +14,8 @@ from facefit.detection.proposals import Area, propose
 from facefit.detection.refinement import Refiner, shortlist
 from facefit.imaging.pyramid import Pyramid
 from facefit.runtime.layers.network import Network
-from facefit.training.networks import backbone, dinov2
+from facefit.training.networks import backbone
 from facefit.training.networks.detector import designs
-from facefit.training.networks.detector.judge import Judge
 from facefit.training.networks.detector.mining import Search
 from facefit.training.networks.detector.proposer import train_proposer
 from facefit.training.networks.detector.refiner import SECTORS, RefinerTrainer
@@ -42,18 +41,15 @@ class DetectorTraining:
     checkpoint: Path | None = None
     """Each stage adds its name to this."""
     device: str = "cpu"
-    teacher: Path | None = None
-    """DINOv2's weights, from which to train a teacher for the verifier and the arbiter."""
 
     def run(self) -> CascadeDetector:
         proposer, parent = self.proposer(), self.parent
         search = partial(propose, proposer, min_logit=_MINED_PROPOSAL)
         refiner = self.stage(designs.REFINER, search, parent.refiner if parent else None)
         search = partial(_refined, proposer, refiner)
-        judge, arbiter = self.judge(search) if self.teacher else None, None
-        verifier = self.stage(designs.VERIFIER, search, parent.verifier if parent else None, judge)
+        verifier, arbiter = self.stage(designs.VERIFIER, search, parent.verifier if parent else None), None
         if (start := parent.arbiter if parent else None) or self.backbone:
-            arbiter = self.stage(designs.ARBITER, search, start, judge)
+            arbiter = self.stage(designs.ARBITER, search, start)
         return CascadeDetector(proposer, refiner, verifier, arbiter, Thresholds())
 
     def proposer(self) -> Network:
@@ -63,16 +59,7 @@ class DetectorTraining:
         train_proposer(network, self.views, self._schedule("proposer", designs.PROPOSER_SCHEDULE))
         return network.export()
 
-    def judge(self, search: Search) -> Judge:
-        schedule = self._schedule("judge", designs.JUDGE_SCHEDULE)
-        torch.manual_seed(schedule.seed)
-        judge = Judge(self.teacher)
-        RefinerTrainer(judge, designs.ARBITER.task, self.views, search, schedule).train(dinov2.relative_rate)
-        return judge
-
-    def stage(
-        self, design: designs.Stage, search: Search, start: Refiner | None = None, judge: Judge | None = None
-    ) -> Refiner:
+    def stage(self, design: designs.Stage, search: Search, start: Refiner | None = None) -> Refiner:
         schedule = self._schedule(design.name, design.schedule)
         torch.manual_seed(schedule.seed)
         network = (
@@ -82,7 +69,7 @@ class DetectorTraining:
         )
         if design is designs.ARBITER and self.backbone and not start:
             backbone.load_weights(network, self.backbone)
-        RefinerTrainer(network, design.task, self.views, search, schedule, judge).train()
+        RefinerTrainer(network, design.task, self.views, search, schedule).train()
         return Refiner(network.export(), design.task.framing, SECTORS)
 
     def _schedule(self, name: str, full: Schedule) -> Schedule:
