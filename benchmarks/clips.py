@@ -7,20 +7,14 @@ from common import DATA
 from scipy import ndimage
 
 from facefit.datasets.dataset import is_validation, read_dataset
-from facefit.geometry.similarity import Similarity
-from facefit.imaging.pyramid import sample, warp
+from facefit.imaging.pyramid import warp
 from facefit.io.images import read_pyramid
-from facefit.models.loading import bundled_head
-from facefit.morphable.model import PITCH, YAW, rotation_of, transformed
-from facefit.synthesis.profiling import MeshedPhoto
+from facefit.morphable.model import YAW
+from facefit.synthesis.clips import Actor
 from facefit.synthesis.subjects import Subject, face_model_for, fitted
 
 WIDTH, HEIGHT, RATE, FRAMES, EYES = 640, 480, 30, 75, 70
 KINDS = ("still", "moving", "turning", "blurred", "occluded", "crossing", "vanishing", "cut")
-
-_SIDE = 230  # Of the piece of photo that moves.
-_LINE = np.linspace(-1, 1, _SIDE)
-_MASK = np.clip((1 - np.hypot(_LINE / 0.72, (_LINE[:, None] + 0.08) / 0.9)) * 12, 0, 1).astype(np.float32)
 
 
 @dataclass
@@ -55,29 +49,9 @@ def backgrounds():
     ]
 
 
-class Actor:
-    def __init__(self, subject):
-        self.subject, self.meshed = subject, MeshedPhoto(bundled_head(), subject.points, subject.parameters)
-        self.centre = Similarity.around(subject.points, 0).centre
-        self.step = abs(subject.points[45] - subject.points[36]) / EYES
-
-    def paint(self, canvas, position, roll=0.0, pitch=0.0, yaw=0.0):
-        """Returns the points and the rotation."""
-        own_pitch, own_yaw = self.subject.parameters[[PITCH, YAW]]
-        turned = self.meshed.turned(own_pitch + pitch, own_yaw + np.copysign(yaw, own_yaw))
-        left, top = int(position.real) - _SIDE // 2, int(position.imag) - _SIDE // 2
-        axis = self.step * np.exp(-1j * roll)
-        piece = Similarity(self.centre + axis * (complex(left, top) - position), axis)
-        face = sample(self.subject.image, turned.sources(piece, _SIDE, _SIDE), self.step)
-        region = canvas[top : top + _SIDE, left : left + _SIDE]
-        region += _MASK * (face - region)
-        rotation = rotation_of(transformed(turned.parameters, piece.inverse()))
-        return piece.to_face(turned.points) + complex(left, top), rotation
-
-
 def clip(kind, first, second, background, seed):
     """Yields shots. Person 0 is `first`; `second` appears in a crossing or after a cut."""
-    rng, actors = np.random.default_rng(seed), [Actor(first), Actor(second)]
+    rng, actors = np.random.default_rng(seed), [Actor(first, EYES), Actor(second, EYES)]
     for frame in range(FRAMES):
         canvas, shown, phase = background.copy(), {}, frame / FRAMES
         sway = 320 + 240j + 25 * np.sin(frame / 9) + 10j * np.sin(frame / 7)

@@ -16,6 +16,7 @@ import facefit
 from facefit.datasets.behaviour import read_zju
 from facefit.io.video import read_video
 from facefit.io.video_writer import write_video
+from facefit.synthesis.clips import Actor
 
 SLOT_SECONDS = 2.5
 
@@ -58,7 +59,7 @@ def gesturing(actor, moves, rate, rng):
         slot, time = divmod(index / rate, SLOT_SECONDS)
         canvas, (pitch, yaw) = np.full((240, 240), 110, np.float32), np.radians(moves[int(slot)](time))
         sway = np.exp(2j * index / rate)  # No one is quite still, and a face that is counts as frozen.
-        actor.paint(canvas, 120 + 120j + 2 * sway, pitch=pitch, yaw=yaw * np.sign(actor.subject.parameters[clips.YAW]))
+        actor.paint(canvas, 120 + 120j + 2 * sway, pitch=pitch, yaw=yaw)
         yield canvas + 3 * rng.standard_normal(canvas.shape, np.float32)
 
 
@@ -68,7 +69,7 @@ def gestures(validation):
         kinds = rng.permutation(["nod", "shake", "turn", "look down"] * 2).tolist()
         save(
             Path("gestures", f"{number}.mp4"),
-            gesturing(clips.Actor(person), [movement(each, rng) for each in kinds], 25, rng),
+            gesturing(Actor(person, clips.EYES), [movement(each, rng) for each in kinds], 25, rng),
             25,
         )
         truth |= {(f"gestures/{number}.mp4", slot, kind) for slot, kind in enumerate(kinds) if kind in ("nod", "shake")}
@@ -85,7 +86,9 @@ def frame_rates(validation):
     moves = [movement(kind, rng) for kind in ["nod", "turn", "shake", "look down"] * 2]
     for rate in 15, 30, 60:
         save(
-            Path("rates", f"{rate}.mp4"), gesturing(clips.Actor(clips.people(validation, 1)[0]), moves, rate, rng), rate
+            Path("rates", f"{rate}.mp4"),
+            gesturing(Actor(clips.people(validation, 1)[0], clips.EYES), moves, rate, rng),
+            rate,
         )
     rows = summarized("rates")[1]
     for name in "head_speed", "nod_rate", "shake_rate":

@@ -22,7 +22,7 @@ SETTINGS = {
     "landmarks (default)": {},
     "no smoothing": {"smooth": False},
     "no adaptation": {"adapt": False},
-    **{name: {"strategy": name} for name in ("pose", "box", "detection", "consensus")},
+    **{name: {"strategy": name} for name in ("pose", "box", "detection", "consensus", "recurrent", "policy")},
     "each frame from its true box": None,
 }
 

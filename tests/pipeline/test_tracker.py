@@ -15,9 +15,9 @@ from facefit.io.video import read_video
 from facefit.models.loading import bundled_detector, bundled_head
 from facefit.morphable.fitting import View, fit_parameters, refine_parameters
 from facefit.morphable.model import PITCH, SCALE_X, YAW
+from facefit.pipeline.strategies import STRATEGIES
 from facefit.tracking import smoothing
 from facefit.tracking.adaptation import PersonShape
-from facefit.tracking.starts import STRATEGIES
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,6 @@
 """The protocol of every landmark method."""
 
 import cmath
-import math
 from typing import NamedTuple, Protocol
 
 from facefit.alignment.shape_model import ShapeModel
@@ -52,7 +51,3 @@ def fit_with_restarts(aligner: Aligner, image: Pyramid, start: Similarity) -> Fi
     # The surest of several tries is surer by luck alone, so its odds are shared among them.
     shared = best.confidence / (best.confidence + (1 + len(_RESTARTS)) * (1 - best.confidence))
     return best._replace(confidence=max(first.confidence, shared))
-
-
-def probability(logit: float) -> float:
-    return 0.5 + 0.5 * math.tanh(logit / 2)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from facefit.alignment.aligner import Fit, probability
+from facefit.alignment.aligner import Fit
 from facefit.alignment.shape_model import ShapeModel
 from facefit.detection.candidates import Candidates
 from facefit.detection.refinement import Refiner
@@ -17,6 +17,7 @@ from facefit.morphable.fitting import refine_parameters, reprojection_error
 from facefit.morphable.model import PITCH, RIGID, SHIFT_X, mirrored_parameters, parameter_units, transformed
 from facefit.runtime.kernel import Doubles, Floats, kernel
 from facefit.runtime.layers.network import Network
+from facefit.runtime.odds import probability
 
 VIEW, VIEW_FACE, STRIDE = 128, 92, 4
 CELLS = (np.arange(0, VIEW, STRIDE) - (VIEW - STRIDE) / 2) / VIEW_FACE

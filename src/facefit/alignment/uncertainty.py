@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facefit.runtime.kernel import Doubles, kernel
+from facefit.runtime.odds import log_odds
 
 OWN_ESTIMATE, DOUBT, SMALLNESS, HIDDEN, ERROR_FEATURES = range(5)
 NO_ESTIMATE = np.empty(0)
@@ -38,7 +39,7 @@ class ErrorModel:
 @kernel
 def error_features(size: float, confidence: float, visibility: Doubles, own_errors: Doubles) -> Doubles:
     """A row for each point. `size` is the face's, and `own_errors` the model's own estimates if it has any."""
-    doubt = min(max(math.log((1 - confidence + 1e-9) / (confidence + 1e-9)), -_SUREST), _SUREST)
+    doubt = min(max(-log_odds(confidence), -_SUREST), _SUREST)
     features, smallness = np.empty((len(visibility), ERROR_FEATURES)), math.log(max(_SHARP_FACE / size, 1))
     for index in range(len(visibility)):
         features[index, OWN_ESTIMATE] = math.log(own_errors[index] / size + 1e-9) if len(own_errors) else 0

@@ -16,7 +16,7 @@ from facefit.io.outputs import is_stream
 from facefit.io.tables.formats import FORMATS
 from facefit.io.tables.layouts import LAYOUTS
 from facefit.io.tables.record import Report
-from facefit.tracking.starts import STRATEGIES
+from facefit.pipeline.strategies import STRATEGIES
 
 _ENOUGH_COVERAGE = 0.9
 

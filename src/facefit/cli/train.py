@@ -29,6 +29,7 @@ def train(
         str | None, Option(help="A model to distil, such as accurate, or a PyTorch module's package.module:name.")
     ] = None,
     unlabelled: Annotated[Path | None, Option(help="Photos for the teacher to label.")] = None,
+    clips: Annotated[Path | None, Option(help="With --from: unlabelled video, to learn steadiness from.")] = None,
     backgrounds: Annotated[
         Path | None, Option(help="Photos with no face, to teach low confidence and occlusion.")
     ] = None,

@@ -1,6 +1,5 @@
 """The protocol of every detector."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
@@ -8,6 +7,7 @@ from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 from facefit.detection.overlap import ADJACENT, overlaps
 from facefit.geometry.similarity import Similarity
 from facefit.imaging.picture import Picture
+from facefit.runtime.odds import log_odds
 
 SWEEP_SECONDS = 0.46
 """How often each part of a video's frame is searched for new faces."""
@@ -36,8 +36,9 @@ class Thresholds:
 
     def face_logit(self, detection: Detection, confidence: float) -> float:
         """The fit's say is bounded: a plain face that is hard to fit is still a face."""
-        logit = math.log((confidence + 1e-9) / (1 - confidence + 1e-9))
-        return detection.logit + self.fit_weight * min(max(logit, self.min_fit_logit), self.max_fit_logit)
+        return detection.logit + self.fit_weight * min(
+            max(log_odds(confidence), self.min_fit_logit), self.max_fit_logit
+        )
 
 
 Sweep = Callable[[Picture, float, Sequence[Similarity], bool], list[Detection]]

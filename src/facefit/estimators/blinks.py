@@ -10,13 +10,14 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from facefit.alignment.aligner import Fit, probability
+from facefit.alignment.aligner import Fit
 from facefit.alignment.shape_model import ShapeModel
 from facefit.estimators.estimator import Estimator
 from facefit.estimators.eyes import COVERED, IRIS, SHUT, EyeReader
 from facefit.imaging.picture import Picture
 from facefit.results import Face, Output
 from facefit.runtime.kernel import Doubles
+from facefit.runtime.odds import probability
 
 # Depths are log odds that the eyes are shut.
 _PLAINLY_NOT = -2.5  # By the tiny network, which then spares the larger one.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from facefit.alignment.aligner import Fit, probability
+from facefit.alignment.aligner import Fit
 from facefit.alignment.shape_model import ShapeModel
 from facefit.estimators import eyes
 from facefit.estimators.estimator import Estimator
@@ -13,6 +13,7 @@ from facefit.geometry.directions import angles_of, direction_of
 from facefit.imaging.picture import Picture
 from facefit.results import Face, Gaze, Output
 from facefit.runtime.kernel import Doubles
+from facefit.runtime.odds import probability
 
 _GAZE_SECONDS = 0.025  # Short, since the eyes jump.
 

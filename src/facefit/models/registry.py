@@ -28,7 +28,7 @@ METHODS = {
         "deep-cascade",
         "facefit.alignment.coupled.deep:DeepCascade",
         "facefit.training.networks.deep_cascade:train",
-        ("start_from", "teacher", "extra", "unlabelled", "device"),
+        ("start_from", "teacher", "extra", "unlabelled", "clips", "device"),
     ),
     "heatmap": Method(
         "heatmap",

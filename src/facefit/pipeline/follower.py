@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from facefit.alignment.aligner import Fit
 from facefit.detection.detector import Detection
@@ -35,7 +36,10 @@ class Follower:
         # A poor fit may recover from where it is, but for a likely false find that is not worth the time.
         if track.is_face or last.fit.confidence >= GOOD_FIT:
             image = without_glare(picture.pyramid, expected)
-            fit = self.strategy(TrackContext(self.finder.aligner, image, before, last.fit, last.box, shift, search))
+            near = partial(self.finder.detector.detect_near, picture)
+            fit = self.strategy(
+                TrackContext(self.finder.aligner, image, before, *last, shift, search, near, track.memory)
+            )
         if fit is None or fit.confidence < GOOD_FIT:
             # The face has jumped, is hard to fit, or is gone. The detector tells which.
             fit = found.fit if (found := self.find_near(picture, expected)) else None

@@ -23,10 +23,10 @@ from facefit.pipeline.finder import Region
 from facefit.pipeline.follower import Follower
 from facefit.pipeline.hindsight import HELD, RELEASED, Hindsight, Pending
 from facefit.pipeline.reporter import Reporter, with_hindsight
+from facefit.pipeline.strategies import STRATEGIES, check_strategy
 from facefit.pipeline.track_manager import Patience, TrackManager
 from facefit.results import Face, Faces, Frame
 from facefit.runtime.cores import check_workers, read_ahead, worker_count
-from facefit.tracking.starts import STRATEGIES, check_strategy
 from facefit.tracking.tracks import Sample
 lazy from facefit.io.video import VideoFrame
 
@@ -46,7 +46,7 @@ class Tracker:
     camera, max_faces, min_face, region, detector, estimate
         As for `Analyzer`.
     strategy
-        How each frame's fit starts: "landmarks", "pose", "box", "detection" or "consensus".
+        How each frame's fit starts: "landmarks", "pose", "box", "detection", "consensus", "recurrent" or "policy".
     smooth
         Whether to filter the landmarks, and estimators' measurements, over time.
     adapt

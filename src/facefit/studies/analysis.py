@@ -16,9 +16,9 @@ from facefit.io.stills import check_fps
 from facefit.io.tables.layouts import LAYOUTS
 from facefit.pipeline.analyzer import Analyzer
 from facefit.pipeline.finder import Region
+from facefit.pipeline.strategies import check_strategy
 from facefit.pipeline.tracker import Tracker, check_excerpt
 from facefit.results import Frame
-from facefit.tracking.starts import check_strategy
 
 LOGGER = logging.getLogger("facefit")
 """Hears of each bad file as it is met."""

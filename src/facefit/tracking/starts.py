@@ -1,7 +1,7 @@
 """The ways to start each frame's fit (section 1.2 of Belmonte et al.). Each is one function."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from facefit.alignment.aligner import Aligner, Fit
 from facefit.alignment.shape_model import transform_face
 from facefit.detection.detector import Detection
 from facefit.detection.overlap import overlaps
-from facefit.errors import FacefitError
 from facefit.geometry.similarity import Similarity, mean_distance
 from facefit.imaging.pyramid import Pyramid, standardize
 from facefit.morphable.model import RIGID
@@ -31,6 +30,9 @@ class TrackContext(NamedTuple):
     """How far it will have moved if it kept its velocity."""
     detections: Callable[[], Sequence[Detection]]
     """Searches the whole frame, once however often it is called."""
+    detections_near: Callable[[Similarity], Sequence[Detection]]
+    memory: dict[str, Any]
+    """The strategy's own, for as long as the track lasts."""
 
     def expected_box(self) -> Similarity:
         return Similarity(self.box_before.centre + self.shift, self.box_before.axis)
@@ -47,8 +49,11 @@ Strategy = Callable[[TrackContext], Fit | None]
 
 def from_detection(context: TrackContext) -> Fit | None:
     """The detector's box, in every frame."""
-    expected = context.expected_box()
-    boxes = [each.box for each in context.detections() if overlaps(each.box, expected)]
+    return _from_detections(context, context.detections())
+
+
+def _from_detections(context: TrackContext, detections: Sequence[Detection]) -> Fit | None:
+    boxes = [each.box for each in detections if overlaps(each.box, context.expected_box())]
     return context.aligner.fit_box(context.image, boxes[0]) if boxes else None
 
 
@@ -85,24 +90,20 @@ def from_pose(context: TrackContext) -> Fit:
     return context.aligner.fit_shape(context.image, Fit(shape.face_model.project(parameters), parameters))
 
 
+def from_nearby_detection(context: TrackContext) -> Fit | None:
+    """The detector's box, from a search around where the face should be."""
+    return _from_detections(context, context.detections_near(context.expected_box()))
+
+
 def from_consensus(context: TrackContext) -> Fit:
-    """Every other start, averaged over those that agree with the surest (joint detection and tracking)."""
-    fits = [fit for start in (from_detection, from_tracked_box, from_landmarks, from_pose) if (fit := start(context))]
-    best = max(fits, key=lambda fit: fit.confidence)
-    agreeing = [fit for fit in fits if mean_distance(fit.points, best.points) < _AGREEMENT * context.box_before.size]
-    weights = [fit.confidence + 1e-6 for fit in agreeing]
-    return best._replace(points=np.average([fit.points for fit in agreeing], axis=0, weights=weights))
+    """The mean of several starts' fits (joint detection and tracking).
 
-
-STRATEGIES: dict[str, Strategy] = {
-    "detection": from_detection,
-    "box": from_tracked_box,
-    "landmarks": from_landmarks,
-    "pose": from_pose,
-    "consensus": from_consensus,
-}
-
-
-def check_strategy(name: str) -> None:
-    if name not in STRATEGIES:
-        raise FacefitError(f"no strategy '{name}'; choose from {', '.join(STRATEGIES)}")
+    Weights change smoothly with a fit's distance from the others, since one that came and went would shake the mean.
+    """
+    fits = [fit for start in (from_landmarks, from_tracked_box, from_nearby_detection) if (fit := start(context))]
+    points, reach = np.array([fit.points for fit in fits]), _AGREEMENT * context.box_before.size
+    weights = np.array([fit.confidence + 1e-6 for fit in fits])
+    weights *= 1 / (1 + (np.abs(points[:, None] - points).mean(2) / reach) ** 4) @ weights
+    return fits[0 if weights[0] > weights.max() / 2 else int(weights.argmax())]._replace(
+        points=weights @ points / weights.sum()
+    )

@@ -1,7 +1,7 @@
 """A track: one face, followed from frame to frame without a break."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from facefit.alignment.aligner import Fit
 from facefit.alignment.uncertainty import Qualities
@@ -33,6 +33,8 @@ class Track:
     takes_over: tuple[Track, float] | None = None
     """A track that had slid onto this face, and from when."""
     best_confidence: float = 0.0
+    memory: dict[str, Any] = field(default_factory=dict)
+    """The strategy's own."""
     filter: LandmarkFilter | None = None
     filtered_at: float = 0.0
     measurements: FilterState | None = None

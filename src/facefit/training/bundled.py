@@ -10,11 +10,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from facefit.datasets.dataset import read_dataset
 from facefit.io.images import read_pyramid
 from facefit.models.files import BUNDLED, write_model
-from facefit.models.loading import save_aligner
+from facefit.models.loading import bundled_detector, load_aligner, save_aligner
+from facefit.pipeline.finder import FaceFinder
+from facefit.pipeline.strategies import VideoModel
 from facefit.runtime.progress import showing_progress
+from facefit.tracking.starts import from_landmarks
 from facefit.training.detector_data import bundled_crops, bundled_scenes
 from facefit.training.detectors import train_detector
 from facefit.training.eye_data import read_eye_faces
@@ -27,7 +32,8 @@ from facefit.training.teacher_data import bundled_lessons
 from facefit.training.teachers import Teacher, load_teacher
 from facefit.training.unit_data import read_unit_samples
 from facefit.training.units import train_units
-lazy from facefit.training.networks import backbone, dinov2
+from facefit.training.video import clip_subjects, followed_clips, train_policy
+lazy from facefit.training.networks import backbone, dinov2, recurrent
 lazy from facefit.training.networks.eyes import training as eye_training
 lazy from facefit.training.networks.teacher import training
 lazy from facefit.training.networks.teacher.labeller import Labeller
@@ -73,6 +79,7 @@ _DATA = {
     "embedding": [_LFW, _ICT, _FITTED],
     "eyes": [_COLUMBIA, _POINTING, _ZJU, _CKPLUS, _W300, _WFLW, _MERL_RAV, _NO_FACE, _FITTED],
     "units": [_CKPLUS, _POINTING, _W300, _UTKFACE, _ICT, _FITTED],
+    "video": [_WFLW, _NO_FACE, _ICT, _FITTED],
     "ccr": [_W300, _ICT],
     "default": [*_TAUGHT, _NO_FACE, _ICT],
     "accurate": [*_TAUGHT, _NO_FACE, _ICT, _IMAGENET],
@@ -124,6 +131,20 @@ def _embedding(build: Build) -> None:
     write_model(build.into / "embedding.facefit", "embedding", model, card("embedding"))
 
 
+def _video(build: Build) -> None:
+    finder, rng = FaceFinder(bundled_detector(), load_aligner("default")), np.random.default_rng(0)
+    textures = [read_pyramid(path) for path in training_photos(build.data / "scenes/no-face")]
+    subjects = clip_subjects(read_dataset(build.data / "wflw", training=True), finder.aligner)
+    clips = followed_clips(finder, subjects, textures, recurrent.CLIPS, rng, lambda context, _: from_landmarks(context))
+    stage = recurrent.train_recurrent(list(clips), finder.aligner.shape, recurrent.SCHEDULE)
+    write_model(
+        build.into / "video.facefit",
+        "video",
+        VideoModel(stage, train_policy(finder, subjects, textures)),
+        card("video"),
+    )
+
+
 def _teacher(build: Build) -> None:
     """It is not bundled: its checkpoint and its labels stay in the work folder."""
     sets = read_labelled_sets(build.data)
@@ -166,6 +187,7 @@ BUILDERS: dict[str, Callable[[Build], None]] = {
     "embedding": _embedding,
     "eyes": _eyes,
     "units": _units,
+    "video": _video,
     "teacher": _teacher,
     **{name: partial(_landmarks, name) for name in ("ccr", "default", "accurate")},
 }

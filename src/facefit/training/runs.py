@@ -38,6 +38,7 @@ class Training:
     extra: Path | None = None
     teacher: Any = None
     unlabelled: Path | None = None
+    clips: Path | None = None
     backgrounds: Path | None = None
     backbone: Path | None = None
     form: str | None = None
@@ -58,6 +59,8 @@ class Training:
             if getattr(self, option) != getattr(Training, option) and option not in _OPTIONS[self.method]:
                 takers = " or ".join(name for name, options in _OPTIONS.items() if option in options)
                 raise FacefitError(f"`{option}` works only with `method` {takers}")
+        if self.clips and self.start_from is None:
+            raise FacefitError("`clips` needs `start_from`, a model that can already follow their faces")
         if self.teacher is None and (self.unlabelled or (self.extra and self.method == "deep-ccr")):
             raise FacefitError("`unlabelled`, and `extra` for deep-ccr, need a `teacher`")
 
@@ -70,7 +73,11 @@ class Training:
 
     def card(self, dataset: Dataset, terms: str) -> dict[str, Any]:
         """Datasets go by name only: a model is shared, and a path can give away a person or a study."""
-        data = [path.resolve().name for path in (dataset.path, self.extra, self.unlabelled, self.backgrounds) if path]
+        data = [
+            path.resolve().name
+            for path in (dataset.path, self.extra, self.unlabelled, self.clips, self.backgrounds)
+            if path
+        ]
         parents = [model for model in (self.start_from, self.teacher) if model is not None]
         card = {"method": self.method, "facefit": VERSION, "seed": self.seed, "effort": self.effort}
         options = {"synthesized": self.synthesized, "form": self.form, "fitting": self.fitting}

@@ -32,6 +32,7 @@ def train(
     extra: PathLike | None = None,
     teacher: Any = None,
     unlabelled: PathLike | None = None,
+    clips: PathLike | None = None,
     backgrounds: PathLike | None = None,
     backbone: PathLike | None = None,
     device: str = "cpu",
@@ -64,6 +65,8 @@ def train(
     teacher, unlabelled
         For "deep-ccr": a model or a PyTorch module to distil, and a folder of photos for it to label.
         Its labels are kept as a dataset in OUTPUT.labels.
+    clips
+        With `start_from`: a folder of unlabelled video, whose optical flow the fits learn to follow.
     backgrounds
         A folder of photos with no face, for hard negatives and occluders.
     backbone
@@ -82,7 +85,13 @@ def train(
     """
     model_file, labels = Path(output), Path(dataset)
     method = method or (DETECTOR if holds_only_boxes(labels) else "deep-ccr" if start_from else "ccr")
-    folders = {"extra": extra, "unlabelled": unlabelled, "backgrounds": backgrounds, "backbone": backbone}
+    folders = {
+        "extra": extra,
+        "unlabelled": unlabelled,
+        "clips": clips,
+        "backgrounds": backgrounds,
+        "backbone": backbone,
+    }
     options: Any = {name: optional_path(path) for name, path in folders.items()} | {"form": form, "fitting": fitting}
     training = Training(method, seed, effort, synthesized, start_from, teacher=teacher, device=device, **options)
     path_of, trainer = (detector_path, _train_detector) if method == DETECTOR else (model_path, _train_aligner)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
-from facefit.alignment.aligner import Fit, probability
+from facefit.alignment.aligner import Fit
 from facefit.alignment.features.sift import DescriptorScale
 from facefit.alignment.locator import Locator, PackedLocators, initial_face
 from facefit.alignment.shape_model import ShapeModel
@@ -15,6 +15,7 @@ from facefit.geometry.similarity import Points, Similarity
 from facefit.imaging.pyramid import Pyramid
 from facefit.runtime.kernel import Floats
 from facefit.runtime.layers.dense import Dense
+from facefit.runtime.odds import probability
 
 # Stored confidence heads have learned from these, so they are part of the file format.
 _CONFIDENCE_SCALE, _CONFIDENCE_POINTS = DescriptorScale(face_size=32.0, cell=0.07, span=1.4), 24

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facefit.alignment.aligner import Fit, probability
+from facefit.alignment.aligner import Fit
 from facefit.alignment.coupled.coupling import state_of, take_steps
 from facefit.alignment.features.patches import PatchCentres, read_patches
 from facefit.alignment.shape_model import ShapeModel
@@ -18,6 +18,7 @@ from facefit.runtime.kernel import Array, Doubles, Floats, helper, kernel, porta
 from facefit.runtime.layers import network
 from facefit.runtime.layers.dense import Dense, PackedDense, dot, joined, multiply
 from facefit.runtime.layers.network import Network, PackedNetwork
+from facefit.runtime.odds import probability
 
 STAGES_FROM_A_SHAPE = 2
 PATCH_FEATURES = 32
@@ -129,6 +130,10 @@ class DeepCascade:
         first = max(len(self.stages) - STAGES_FROM_A_SHAPE, 0)
         return self._read(image, *self.shape.relaxed(start.points, start.parameters), first)[0]
 
+    def refine(self, image: Pyramid, start: Fit) -> Fit:
+        """By the last stage alone."""
+        return self._read(image, *self.shape.relaxed(start.points, start.parameters), len(self.stages) - 1)[0]
+
     def read(self, image: Pyramid, start: Similarity) -> Reading:
         return Reading(*self._read(image, *self.shape.mean_face(start), 0))
 
@@ -192,7 +197,9 @@ def _run(
     found[OWN_LOGIT], found[LOG_LAST_MOVE] = outputs[layout.good_fit], np.log(moved)
     if len(parameters):
         found[LOG_REPROJECTION_ERROR] = math.log(reprojection_error(table, parameters, points))
-    if len(face_classifier):
+    if len(face_classifier) > len(hidden) + 1:  # Too few stages have run to ask it.
+        found[FACE_LOGIT] = _SURE_FACE_LOGIT
+    elif len(face_classifier):
         found[FACE_LOGIT] = min(dot(hidden, face_classifier) + face_classifier[-1], _SURE_FACE_LOGIT)
     return points, parameters, dot(found, confidence_head), visibility, errors, found, hidden
 

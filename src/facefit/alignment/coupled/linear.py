@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facefit.alignment.aligner import Fit, probability
+from facefit.alignment.aligner import Fit
 from facefit.alignment.coupled.coupling import couple, state_of, updated_parameters, updated_points
 from facefit.alignment.features.sift import ORIENTATIONS, SCALE_FIELDS, DescriptorScale, describe, orientation_integral
 from facefit.alignment.locator import Locator, PackedLocators, initial_face
@@ -15,6 +15,7 @@ from facefit.geometry.similarity import Points, Similarity, align
 from facefit.imaging.pyramid import Pyramid
 from facefit.runtime.kernel import Array, Doubles, Floats, kernel, pretyped
 from facefit.runtime.layers.dense import Dense, PackedDense, joined, multiply, stacked, unstacked
+from facefit.runtime.odds import probability
 
 _STAGES_FROM_A_SHAPE = 5
 _STAGE_FIELDS = [*SCALE_FIELDS, ("parameter_rate", np.float64), ("point_rate", np.float64)]

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
+from numpy.random import Generator
+from torch import Tensor
 
 from facefit.alignment.coupled.deep import DeepCascade
 from facefit.errors import FacefitError
@@ -16,8 +18,12 @@ from facefit.training.faces import TrainingFaces
 from facefit.training.networks.deep_module import CascadeModule
 from facefit.training.networks.deep_recipe import FINE_TUNING, DeepRecipe
 from facefit.training.networks.loop import Batches, Schedule, optimise
+from facefit.training.networks.pictures import Pictures
 from facefit.training.networks.transfer import nearest_points, transfer_weights, transferred_patches
+from facefit.training.registration import Pair, registered_pairs
 from facefit.training.runs import Training
+
+_PAIRS, _REGISTRATION_WEIGHT = 8, 25
 
 
 def train(faces: TrainingFaces, run: Training) -> DeepCascade:
@@ -47,7 +53,8 @@ def train_deep_cascade(
     if base is None or faces.shape.scheme == base.shape.scheme:
         module.tie_mirrored_stages()
     schedule = Schedule(recipe.steps, recipe.batch, run.seed, recipe.rate, muon=recipe.muon)
-    optimise(module, Batches(module.draw, replace(schedule, checkpoint=run.checkpoint, device=run.device)), module.loss)
+    pairs = registered_pairs(run.clips, base) if run.clips and base else []
+    _optimise(module, pairs, replace(schedule, checkpoint=run.checkpoint, device=run.device))
     cascade, hard_negatives = module.export(run.seed), mine_hard_negatives(faces.backgrounds, run.seed)
     # Fine-tuning moves the hidden layers little, so without new negatives the parent's classifier still holds.
     classifier = base.face_classifier if base else None
@@ -56,6 +63,21 @@ def train_deep_cascade(
         classifier = train_face_classifier(cascade, module.examples, subjects, hard_negatives[held_out:], run.seed)
     cascade = replace(cascade, face_classifier=classifier)
     return replace(cascade, confidence_head=calibrate(cascade.read, faces, run.seed, hard_negatives[:held_out]))
+
+
+def _optimise(module: CascadeModule, pairs: Sequence[Pair], schedule: Schedule) -> None:
+    def draw(rng: Generator) -> list[Pictures]:
+        batch = [module.draw(rng)]
+        if pairs:
+            chosen = [pairs[index] for index in rng.integers(len(pairs), size=_PAIRS)]
+            frames = [pair[half] for half in (0, 1) for pair in chosen]
+            batch.append(Pictures.of(frames, [[each.start] for each in frames]))
+        return batch
+
+    def loss(batch: list[Pictures], share_done: float) -> Tensor:
+        return sum((_REGISTRATION_WEIGHT * module.registration_loss(each) for each in batch[1:]), module.loss(batch[0]))
+
+    optimise(module, Batches(draw, schedule), loss)
 
 
 def transferred(

@@ -23,6 +23,7 @@ from facefit.training.networks.batched import BatchedShapeModel, Frames, Shapes
 from facefit.training.networks.deep_losses import Attempt, consistency_loss, fitting_loss, quality_loss
 from facefit.training.networks.deep_recipe import DeepRecipe
 from facefit.training.networks.deep_stage import StageModule
+from facefit.training.networks.losses import weighted_mean
 from facefit.training.networks.pictures import STARTS, Pictures, ReplayBuffer, joined, taken
 from facefit.training.networks.symmetry import symmetries
 from facefit.training.networks.warps import read_patches
@@ -82,7 +83,7 @@ class CascadeModule(nn.Module):
             random_start(rng, example.points, self.shape) for _ in range(others)
         ]
 
-    def loss(self, new: Pictures, share_done: float) -> Tensor:
+    def loss(self, new: Pictures) -> Tensor:
         self._symmetrise()
         size, pictures = self.recipe.batch, self.buffer.filled_up(new, self.recipe.batch)
         shapes, terms = self.geometry.mean_faces(pictures.random_starts()), []
@@ -101,6 +102,15 @@ class CascadeModule(nn.Module):
         followed = slice(max(end - _FOLLOWED_STEPS * joining, 0), end)
         self.followed = taken(pictures, followed), taken(shapes, followed)
         return sum(terms, quality_loss(attempt) + 8 * consistency_loss(attempt, repeats))
+
+    def registration_loss(self, pairs: Pictures) -> Tensor:
+        """How far the fits' moves from the first half of some pictures to the second are from the optical flow's."""
+        shapes = self._shaken(self.geometry.relaxed(pairs.truth), 0.2)
+        for stage in self.stages[-STAGES_FROM_A_SHAPE:]:
+            attempt = self.attempt(stage, pairs, shapes)
+            shapes = self.after(attempt, self.recipe.coupling)
+        before, after = (torch.view_as_complex(attempt.points.contiguous()) - attempt.truth.points).chunk(2)
+        return weighted_mean((after - before).abs(), pairs.labelled.chunk(2)[0])
 
     def attempt(self, stage: StageModule, pictures: Pictures, shapes: Shapes, noisy: int = 0) -> Attempt:
         """The last `noisy` faces' patches get noise."""
