@@ -13,16 +13,15 @@ from numpy.typing import ArrayLike
 from facefit.alignment.aligner import Fit
 from facefit.alignment.shape_model import ShapeModel
 from facefit.estimators.estimator import Estimator
-from facefit.estimators.eyes import COVERED, IRIS, SHUT, EyeReader
+from facefit.estimators.eyes import COVERED, IRIS, PLAIN, SHUT, EyeReader, readable
 from facefit.imaging.picture import Picture
 from facefit.results import Face, Output
 from facefit.runtime.kernel import Doubles
 from facefit.runtime.odds import probability
 
 # Depths are log odds that the eyes are shut.
-_PLAINLY_NOT = -2.5  # By the tiny network, which then spares the larger one.
 _WINK = 4.0  # By which the more open eye's depth may fall short of both eyes' mean.
-_DEEP_SHARE, _ALWAYS_DEEP, _HYSTERESIS = 0.65, 3.5, 1.2  # The first is of the person's usual blink.
+_DEEP_SHARE, _LEAST_DEEP, _ALWAYS_DEEP, _HYSTERESIS = 0.6, 0.8, 3.0, 1.0  # The first is of the person's usual blink.
 _HALF_LOWERED, _LOWERING_SCALE = -2.0, 1.5  # From a depth to how far the lids are lowered, from 0 to 1.
 _LEAST_LOWERED, _QUICK, _AROUND_SECONDS = 0.35, 2.4, 0.3  # A quick dip is so many times the mean around it.
 _BLINK_WEIGHT = 0.3  # Of the latest, in the usual depth.
@@ -30,24 +29,26 @@ _BLINK_WEIGHT = 0.3  # Of the latest, in the usual depth.
 
 @dataclass
 class _Lids:
-    usual_depth: float | None = None
-    """Of this person's blinks."""
+    usual_depth: float = 0.0
+    """Of this person's full blinks, once there has been one."""
     deepest: float = -math.inf
     """In the blink that is under way."""
     is_deep: bool = False
     is_quick: bool = False
 
     def are_shut(self, depth: float, lowered: float, around: float) -> bool:
-        needed = min(max(_DEEP_SHARE * (self.usual_depth or 0), 0), _ALWAYS_DEEP)
+        needed = min(max(_DEEP_SHARE * self.usual_depth, _LEAST_DEEP), _ALWAYS_DEEP)
         is_still_deep = self.is_deep and depth > max(needed, self.deepest - _HYSTERESIS) - _HYSTERESIS
         self.is_deep = depth > needed or is_still_deep
         self.is_quick = lowered > max(_LEAST_LOWERED, _QUICK * around) * (0.8 if self.is_quick else 1)
         if self.is_quick or self.is_deep:
             self.deepest = max(self.deepest, depth)
-        elif self.deepest > -math.inf:
-            usual = self.deepest if self.usual_depth is None else self.usual_depth
-            self.usual_depth, self.deepest = usual + _BLINK_WEIGHT * (self.deepest - usual), -math.inf
-        return self.is_deep or self.is_quick
+            return True
+        if self.deepest > 0:
+            usual = self.usual_depth or self.deepest
+            self.usual_depth = usual + _BLINK_WEIGHT * (self.deepest - usual)
+        self.deepest = -math.inf
+        return False
 
 
 class BlinkEstimator(Estimator):
@@ -63,9 +64,9 @@ class BlinkEstimator(Estimator):
         if (places := reader.locate(fit)) is None:
             return math.nan
         logits = reader.glance(image, places, fit)[:, :IRIS]
-        if not any(max(eye) < _PLAINLY_NOT for eye in logits.tolist()):
+        if not all(max(eye) < -PLAIN or eye[COVERED] > PLAIN for eye in logits.tolist()):
             logits = (logits + reader.read(image, places, fit, reader.head_of(fit, places))[:, :IRIS]) / 2
-        if not (depths := [eye[SHUT] for eye in logits.tolist() if eye[COVERED] < 0]):
+        if not (depths := [eye[SHUT] for eye in readable(logits.tolist()).values()]):
             return math.nan
         depth = min(sum(depths) / len(depths), min(depths) + _WINK)
         lowered = probability((depth - _HALF_LOWERED) / _LOWERING_SCALE)

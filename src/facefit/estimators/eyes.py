@@ -1,5 +1,6 @@
 """The two networks that read an eye: a tiny one for blinks, and a larger one that also finds the iris and the gaze."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -25,9 +26,11 @@ iris, and of the eye's turn within the head, as a bearing."""
 IRIS_UNIT, TURN_UNIT = 4.0, 0.3
 """Millimetres and radians."""
 BLINK_SIDE, GAZE_SIDE = 16, 32
+PLAIN = 2.2
+"""A logit beyond which there is little doubt."""
 
 _LEAST_EYE_DISTANCE = 12  # Pixels. Under it, an eye is one dark spot whether it is open or shut.
-_PLAINLY = 20.0  # A logit.
+_CERTAIN = 20.0  # A logit.
 _LEAST_IN_VIEW = 0.5
 
 
@@ -90,6 +93,13 @@ class EyeReader:
         return _as_seen(outputs, places.centres, image.width, image.height, visibility, self._eyes)
 
 
+def readable(outputs: Sequence[Sequence[float]]) -> dict[int, Sequence[float]]:
+    """The outputs of each eye that can be seen, by its side. What covers one eye may pass for the other's shut lid, so
+    an eye that is alone must be plainly open or plainly shut."""
+    in_view = {side: eye for side, eye in enumerate(outputs) if eye[COVERED] < 0}
+    return {side: eye for side, eye in in_view.items() if len(in_view) == len(outputs) or abs(eye[SHUT]) > PLAIN}
+
+
 def _eye_points(scheme: Scheme) -> Array:
     right, left = scheme.right_eye, scheme.left_eye
     if not right:
@@ -108,7 +118,7 @@ def _as_seen(outputs: Floats, centres: Points, width: int, height: int, visibili
         if in_view < _LEAST_IN_VIEW or not (
             0 <= centres[eye].real <= width - 1 and 0 <= centres[eye].imag <= height - 1
         ):
-            outputs[eye, 0, 0, COVERED] = _PLAINLY
+            outputs[eye, 0, 0, COVERED] = _CERTAIN
     return outputs[:, 0, 0]
 
 

@@ -45,10 +45,8 @@ class GazeEstimator(Estimator):
         head = self._reader.head_of(fit, places)
         outputs = self._reader.read(picture.pyramid, places, fit, head).tolist()
         measured, turn, weights = [_Eye(), _Eye()], 0j, 0.0
-        for side, (own, centre) in enumerate(zip(outputs, places.centres.tolist(), strict=True)):
-            if own[eyes.COVERED] >= 0:
-                continue
-            outwards, shut = 1 - 2 * side, probability(own[eyes.SHUT])
+        for side, own in eyes.readable(outputs).items():
+            centre, outwards, shut = places.centres.item(side), 1 - 2 * side, probability(own[eyes.SHUT])
             iris = centre + places.step * eyes.IRIS_UNIT * complex(outwards * own[eyes.IRIS], own[eyes.IRIS + 1])
             measured[side] = _Eye(shut, iris.real, iris.imag)
             weight = probability(-own[eyes.COVERED]) * (1 - shut) * (shut < 0.5)
