@@ -49,7 +49,8 @@ class _Block(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         kept = self.drop_path(tokens.new_ones(2, len(tokens), 1, 1))
         query, key, value = self.qkv(self.norm1(tokens)).unflatten(2, (3, -1, _HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        # Spelled out, because in bfloat16 on a CPU PyTorch's own attention takes three times as long.
+        attended = ((query * _HEAD_WIDTH**-0.5 @ key.mT).softmax(3) @ value).transpose(1, 2).flatten(2)
         tokens = tokens.addcmul(kept[0] * self.scale1, self.projection(attended))
         return tokens.addcmul(kept[1] * self.scale2, self.fc2(functional.gelu(self.fc1(self.norm2(tokens)))))
 
