@@ -8,6 +8,7 @@ import pytest
 from support import gap, head_of, rows_of, scene, write_clip
 
 import facefit
+from facefit.io.decoding import Decoder
 from facefit.io.timeline import Timeline
 from facefit.io.video import read_video
 
@@ -169,6 +170,45 @@ def test_time_runs_on_through_joined_segments(facefit_command, tmp_path, suffix,
     assert [frame.time for frame in frames] == pytest.approx(np.arange(40) / 30, abs=2e-3)
     assert facefit_command("run", path, "-o", "out.csv")[0] == 0
     assert ("jumps at frame 20 " in (tmp_path / "out.csv.run.json").read_text()) == (second_starts != 20)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "encoding", "seeks"),
+    [
+        ("b-frames.mp4", "libx264", {"bf": "3"}, True),
+        ("open-gop.mkv", "libx264", {"x264-params": "bframes=3:open-gop=1"}, True),
+        ("intra-refresh.ts", "libx264", {"x264-params": "intra-refresh=1"}, True),
+        ("open-gop.ts", "mpeg2video", {"bf": "2"}, True),
+        ("plain.avi", "mpeg4", {}, True),
+        ("stills.avi", "mjpeg", {}, True),
+        ("plain.webm", "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8"}, True),
+        ("hidden-frames.webm", "libvpx", {"auto-alt-ref": "1", "lag-in-frames": "16"}, False),
+        ("decoding-order.avi", "libx264", {"bf": "2"}, False),
+    ],
+)
+def test_a_late_start_gives_the_frames_of_a_whole_reading(tmp_path, monkeypatch, name, codec, encoding, seeks):
+    def seen(frames):
+        return [(frame.index, frame.time, frame.luma().sum()) for frame in frames]
+
+    def prepare(stream):
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+
+    ticks = np.cumsum(np.random.default_rng(0).choice([1] if ".avi" in name else [1, 1, 2], 300)).tolist()
+    path = write_clip(tmp_path / name, counting(50) * 6, ticks, codec=codec, prepare=prepare, g="20", **encoding)
+    whole, decoded, decode = seen(read_video(path)), [], Decoder._decode
+    monkeypatch.setattr(Decoder, "_decode", lambda *arguments: decoded.append(1) or decode(*arguments))
+    for first in (*range(238, 262, 3), 299):
+        decoded.clear()
+        assert seen(read_video(path, start=whole[first][1])) == whole[first:]
+        assert (len(decoded) < 150) == seeks
+    with pytest.raises(facefit.VideoError, match=f"last frame is at {whole[-1][1]:.2f} s"):
+        list(read_video(path, start=60))
+
+
+def test_a_late_start_counts_through_joined_segments(tmp_path):
+    part = write_clip(tmp_path / "part.ts", counting(50) * 3, g="10").read_bytes()
+    (path := tmp_path / "joined.ts").write_bytes(part * 2)
+    assert [frame.index for frame in read_video(path, start=8)] == list(range(240, 300))
 
 
 def test_a_long_pause_in_a_recording_stays(still, tmp_path):

@@ -35,7 +35,7 @@ def test_a_model_is_saved_exactly_as_it_was_read(model, tmp_path):
 
 def test_bundled_models_are_small_and_record_their_terms():
     files = list(BUNDLED.glob("*.facefit"))
-    assert len(files) == 9 and sum(file.stat().st_size for file in files) < 25e6
+    assert len(files) == 10 and sum(file.stat().st_size for file in files) < 25e6
     for file in files:
         card = json.loads(zipfile.ZipFile(file).read("facefit.json"))["card"]
         assert card["data"] and card["terms"] and file.stem.replace("rig", "head") in card["command"]

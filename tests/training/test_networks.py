@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import ASTRONAUT, drawn_dataset, gap, points_of
+from support import ASTRONAUT, drawn_dataset, gap, head_of, points_of, scene, write_clip
 
 torch = pytest.importorskip("torch")
 
@@ -26,6 +26,7 @@ from facefit.training.networks import deep_cascade, heatmap, loop
 from facefit.training.networks.deep_recipe import FINE_TUNING, DeepRecipe
 from facefit.training.networks.loop import Batches, Schedule, optimise
 from facefit.training.networks.teacher import training as teacher
+from facefit.training.registration import registered_pairs
 from facefit.training.runs import Training
 
 
@@ -65,6 +66,27 @@ def test_fine_tuning_to_other_points_beats_training_from_nothing(tmp_path):
     tuned = deep_cascade.train_deep_cascade(few, [], load_aligner("default"), replace(FINE_TUNING, **short), Training())
     fresh = deep_cascade.train_deep_cascade(few, [], None, DeepRecipe(**short), Training())
     assert error(tuned, few) < 0.7 * error(fresh, few)
+
+
+def test_supervision_by_registration_brings_fits_into_step_with_optical_flow(faces, photo, tmp_path):
+    rng, base = np.random.default_rng(0), load_aligner("default")
+    (tmp_path / "clips").mkdir()
+    shots = [scene((head_of(photo), 20 + step, 20), size=(240, 320), noise=6, rng=rng) for step in range(30)]
+    write_clip(tmp_path / "clips/moving.mp4", shots)
+    pairs = registered_pairs(tmp_path / "clips", base)
+    moves = [(after.points - before.points)[before.labelled] for before, after in pairs]
+    assert len(pairs) == 10 and min(map(len, moves)) > 30
+    assert np.std(np.concatenate(moves)) < 0.4 and 0.7 < np.concatenate(moves).real.mean() < 1.4
+
+    def disagreement(clips):
+        recipe = replace(FINE_TUNING, steps=25, batch=20, new_pictures=10)
+        model = deep_cascade.train_deep_cascade(faces, [], base, recipe, Training(start_from="default", clips=clips))
+        misses = np.array(
+            [[model.fit_box(each.image, each.start).points - each.points for each in pair] for pair in pairs]
+        )
+        return np.abs(misses[:, 1] - misses[:, 0]).mean()
+
+    assert disagreement(tmp_path / "clips") < 0.95 * disagreement(None)
 
 
 def test_the_face_classifier_tells_faces_from_hard_negatives(faces, photo):

@@ -3,6 +3,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from facefit.alignment.aligner import Fit
 from facefit.alignment.coupled.coupling import state_of, take_steps
 from facefit.geometry.similarity import Similarity, as_points
 from facefit.imaging.pyramid import Pyramid
@@ -10,12 +11,14 @@ from facefit.models.loading import load_aligner
 from facefit.morphable.model import parameter_units, transformed
 from facefit.runtime.layers.design import Layer, conv, depthwise, separable
 from facefit.synthesis.augmentation import random_stretch
+from facefit.tracking.recurrent import cues_of
 from facefit.training.confidence import chance_of_good_fit
 from facefit.training.examples import LARGEST_SIDE, Example
 from facefit.training.networks import cpu_operations, losses, warps
 from facefit.training.networks.batched import BatchedShapeModel, Shapes
 from facefit.training.networks.deep_recipe import DeepRecipe
 from facefit.training.networks.pictures import Pictures
+from facefit.training.networks.recurrent import RecurrentModule
 from facefit.training.networks.torch_network import TorchNetwork
 
 
@@ -65,6 +68,24 @@ def test_the_runtime_matches_its_torch_module(shape):
     images = torch.randn(shape)
     for ours, theirs in zip(module.eval().export()(images.numpy()), module(images), strict=True):
         np.testing.assert_allclose(ours, theirs.detach().numpy(), atol=0.01)
+
+
+def test_the_recurrent_stage_matches_its_torch_module(posed):
+    torch.manual_seed(0)
+    (shape, points, _), rng, module = posed, np.random.default_rng(0), RecurrentModule(68)
+    torch.nn.init.normal_(module.head.weight, std=0.1)
+    fits = [
+        Fit(points[0] * np.exp(0.05j * frame) + as_points(rng.normal(size=(68, 2))), visibility=rng.random(68))
+        for frame in range(6)
+    ]
+    frames, stage, last = [shape.frame_of(fit.points) for fit in fits], module.export(), None
+    inputs = [fit.points for fit in fits], [[frame.axis] for frame in frames]
+    answers = module(
+        *(torch.tensor(np.array([each])).cfloat() for each in inputs), torch.tensor(np.array([[*map(cues_of, fits)]]))
+    )
+    for fit, frame, answer in zip(fits, frames, answers[0].detach(), strict=True):
+        last = stage(fit, frame, last)
+        np.testing.assert_allclose(last.points, answer, atol=0.01)
 
 
 def test_both_definitions_of_a_good_fit_agree():

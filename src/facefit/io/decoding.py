@@ -3,11 +3,13 @@
 import heapq
 from collections import deque
 from collections.abc import Iterator
+from itertools import dropwhile
 from typing import Any
 
 import av
 
 from facefit.errors import is_passing
+from facefit.io.seeking import Landing
 
 _MOST_B_FRAMES = 16
 _PARSER_DELAY = 2  # Packets by which the flag for a break in a transport stream can come early.
@@ -24,6 +26,11 @@ class Decoder:
         """Set as damage is met. The reader may clear it."""
         self._has_display_times = False
         """Whether the packets' times are known to be in display order. AVI's, and copies of them, are not."""
+        self._landing: Landing | None = None
+
+    def seek(self, landing: Landing) -> None:
+        self._container.seek(landing.approach, stream=self._stream)
+        self._landing, self._has_display_times = landing, True
 
     def __iter__(self) -> Iterator[av.VideoFrame]:
         """Where times follow the order of decoding, the frames on hand share them out in rising order."""
@@ -35,6 +42,10 @@ class Decoder:
                 yield held.popleft()
 
         for frame in self._frames():
+            if self._landing and (frame.pts or 0) < self._landing.first:
+                self.damaged = False  # It may refer to frames that were skipped.
+                continue
+            self._landing = None
             if frame.pts is None or self._has_display_times or not self._stream.codec_context.has_b_frames:
                 yield from release(0)
                 yield frame
@@ -47,7 +58,8 @@ class Decoder:
     def _frames(self) -> Iterator[av.VideoFrame]:
         latest, since_break, position = None, None, 0
         is_transport = self._container.format.name == "mpegts"
-        for packet in self._packets():
+        packets, landing = self._packets(), self._landing
+        for packet in dropwhile(lambda each: each.pts != landing.key, packets) if landing else packets:
             if is_transport and (packet.pos or position) < position:
                 continue  # Left over from a segment whose video had another number, and given only at the end.
             position = packet.pos or position

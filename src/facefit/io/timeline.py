@@ -1,19 +1,30 @@
 """From a container's timestamps to the times at which a player shows the frames."""
 
 from fractions import Fraction
+from typing import Any
+
+import av
 
 _JITTER = Fraction(1, 10)  # Seconds. A smaller step back is a careless timestamp, and a larger one a new clock.
-_LONGEST_PAUSE = 10  # Seconds, in a stream whose clock may jump. FFmpeg draws the line here too.
+LONGEST_PAUSE = 10  # Seconds, in a stream whose clock may jump. FFmpeg draws the line here too.
+
+
+def clock_may_jump(container: Any) -> bool:
+    """True of streams that can be cut and joined, such as MPEG's. In others, a long gap is a pause."""
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)
 
 
 class Timeline:
     """Seconds from the first frame, which never run backwards."""
 
     def __init__(self, interval: Fraction, may_jump: bool) -> None:
-        """`may_jump` is for streams that can be cut and joined, such as MPEG's. In others, a long gap is a pause."""
         self._interval, self._may_jump = interval, may_jump
         self._time: Fraction | None = None
         self._offset: Fraction | None = None
+
+    def start_at(self, time: Fraction) -> None:
+        """The next frame is not the first, and has this time."""
+        self._time = time - self._interval
 
     def next(self, stamp: Fraction | None) -> tuple[float, bool]:
         """The next frame's time, and whether the clock restarted or jumped just before it."""
@@ -22,7 +33,7 @@ class Timeline:
         jumped = False
         if stamp is not None and self._offset is not None:
             stated = stamp + self._offset
-            jumped = stated < last - _JITTER or (self._may_jump and stated > expected + _LONGEST_PAUSE)
+            jumped = stated < last - _JITTER or (self._may_jump and stated > expected + LONGEST_PAUSE)
             time = expected if jumped else max(stated, last)
         if stamp is not None and (jumped or self._offset is None):
             self._offset = time - stamp

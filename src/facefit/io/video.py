@@ -22,7 +22,8 @@ from facefit.imaging.picture import Picture
 from facefit.imaging.pyramid import Pyramid
 from facefit.io.decoding import Decoder
 from facefit.io.image_files import MAX_PIXELS
-from facefit.io.timeline import Timeline
+from facefit.io.seeking import Landing, find_landing
+from facefit.io.timeline import Timeline, clock_may_jump
 from facefit.runtime.kernel import Bytes, kernel
 from facefit.runtime.simd.lanes import item
 
@@ -34,7 +35,7 @@ _TRANSPORT_SUFFIXES = (".ts", ".mts", ".m2t", ".m2ts", ".tod")
 _PLANAR_8_BIT = {f"{name}{chroma}p" for name in ("yuv", "yuvj") for chroma in (410, 411, 420, 422, 440, 444)} | {"nv12"}
 # Before version 19, PyAV fails on a tag that is not UTF-8 unless told otherwise.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-_ROUNDING = 1e-6  # Seconds.
+_ROUNDING, _WORTH_SEEKING = 1e-6, 5  # Seconds.
 # Colour matrices, by their numbers in H.273. FFmpeg converts only the usual ones.
 _UNSPECIFIED, _BT2020, _BT2020_CONSTANT_LUMINANCE = 2, 9, 10
 _USUAL_MATRICES = (0, 1, _UNSPECIFIED, 4, 5, 6, 7, _BT2020)
@@ -121,10 +122,13 @@ def read_video(
         stream = _video_stream(container, path)
         stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
         interval, aspect = 1 / Fraction(stream.guessed_rate or 25), stream.sample_aspect_ratio or 1
-        timeline = Timeline(interval, may_jump=bool(container.format.flags & av.format.Flags.ts_discont.value))
-        decoder, time_base = Decoder(container, stream, float(interval)), stream.time_base
+        timeline, time_base = Timeline(interval, clock_may_jump(container)), stream.time_base
+        decoder = Decoder(container, stream, float(interval))
+        if landing := _landing(path, first):
+            decoder.seek(landing)
+            timeline.start_at((landing.first - landing.origin) * time_base)
         place, damage, rotation, orientation = "before its first frame", None, None, Orientation()
-        for index, frame in enumerate(decoder):
+        for index, frame in enumerate(decoder, landing.index if landing else 0):
             if decoder.damaged:
                 damage = damage or place
             if frame.rotation != rotation:  # Reading the whole matrix is slow, and it seldom changes.
@@ -141,6 +145,13 @@ def read_video(
             raise VideoError(f"{path}: holds no frames")
         if time < first:
             raise VideoError(f"{path}: its last frame is at {time:.2f} s, before the start at {start:g} s")
+
+
+def _landing(path: Path, start: float) -> Landing | None:
+    if start < _WORTH_SEEKING:
+        return None
+    with open_video(path) as container:
+        return find_landing(container, _video_stream(container, path), start)
 
 
 @contextmanager
