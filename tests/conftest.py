@@ -34,8 +34,11 @@ def face(analyzer, photo):
 
 
 @pytest.fixture
-def facefit_command(monkeypatch, capfd, tmp_path):
-    """Runs the command in this process, from a scratch folder. Gives its exit code, output and errors."""
+def facefit_command(monkeypatch, capfd, tmp_path, face):
+    """Runs the command in this process, from a scratch folder. Gives its exit code, output and errors.
+
+    `face` has been found first, so that no test meets the line about compiling.
+    """
     from facefit.cli.main import main
 
     monkeypatch.chdir(tmp_path)

@@ -28,5 +28,5 @@ def test_an_installed_copy_runs_though_its_folder_cannot_be_written(source, tmp_
     command = [sys.executable, "-X", "importtime", "-m", "facefit", "run", ASTRONAUT, "-o", "a.csv", "--draw", "a.png"]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
     assert float(rows_of(tmp_path / "a.csv")[0]["confidence"]) > 0.5 and (tmp_path / "a.png").exists()
-    assert " torch" not in done.stderr
+    assert " torch" not in done.stderr and done.stderr.count("facefit: compiling") == 1
     assert sys.platform != "linux" or any((tmp_path / "cache").rglob("*.nbi"))

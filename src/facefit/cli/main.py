@@ -13,6 +13,7 @@ import typer
 from PIL.Image import DecompressionBombWarning
 
 from facefit.cli import evaluate, export, run, summarize, synthesize, train
+from facefit.cli.compile import compile_ahead
 from facefit.cli.terminal import inert
 from facefit.errors import FacefitError, cause_of
 from facefit.version import VERSION
@@ -25,6 +26,7 @@ app.command()(export.label)
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(synthesize.synthesize)
+app.command("compile")(compile_ahead)
 
 
 def _show_version(asked: bool) -> None:
@@ -59,6 +61,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it cannot encode every file's name.
         sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("facefit")
+    logger.setLevel(logging.INFO)
     logger.addHandler(handler := _Complaints())
     try:
         app(prog_name="facefit")

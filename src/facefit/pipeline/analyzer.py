@@ -5,17 +5,18 @@ from functools import partial
 
 from numpy.typing import ArrayLike
 
-from facefit.alignment.aligner import fit_with_restarts
+from facefit.alignment.aligner import Fit, fit_with_restarts
 from facefit.detection.detector import Detector
 from facefit.detection.external import DetectorFunction, parse_boxes
 from facefit.estimators.estimator import Estimators
 from facefit.geometry.camera import Camera, FieldOfView
 from facefit.geometry.schemes import Scheme
+from facefit.imaging.picture import Picture
 from facefit.io.images import ImageLike, read_picture
 from facefit.models.loading import ModelName, load_aligner, load_detector
 from facefit.pipeline.finder import FaceFinder, Region
 from facefit.pipeline.pose_solver import PoseSolver
-from facefit.results import Faces
+from facefit.results import Face, Faces
 from facefit.runtime.cores import check_workers, map_in_threads
 
 
@@ -94,8 +95,8 @@ class Analyzer:
         else:
             fit_box = partial(fit_with_restarts, self.finder.aligner, picture.pyramid)
             fits = map_in_threads(fit_box, starts, self._threads)
-        faces = []
-        for index, fit in enumerate(fits):
-            face, _ = self.pose_solver(fit, picture.size, index, self.estimators.outputs)
-            faces.append(self.estimators.complete(face, self.estimators.measure(picture, fit)))
-        return Faces(faces, image, bgr)
+        return Faces([self.describe(picture, fit, index) for index, fit in enumerate(fits)], image, bgr)
+
+    def describe(self, picture: Picture, fit: Fit, face_id: int) -> Face:
+        face, _ = self.pose_solver(fit, picture.size, face_id, self.estimators.outputs)
+        return self.estimators.complete(face, self.estimators.measure(picture, fit))

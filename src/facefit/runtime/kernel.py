@@ -1,14 +1,17 @@
 """The one way in which a function becomes machine code, and the array types that it works on."""
 
+import logging
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.types import unliteral
 from numba.extending import register_jitable, typeof_impl
 from numpy.typing import NDArray
 
@@ -39,21 +42,48 @@ class _ForgivingCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            if compiled := super().load_overload(signature, context):
+                return compiled
         except Exception:  # Unpickling a damaged file raises nearly anything.
             with suppress(OSError):
                 self.flush()
-            return None
+        _announce_compiling()
+        return None
+
+    def has_code_for(self, processor: Any) -> bool:
+        with suppress(Exception):
+            return any(key[1] == processor for key in self._cache_file._load_index())
+        return False
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(Exception):
             super().save_overload(signature, compiled)
 
 
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("facefit").info("compiling for this CPU, which takes some seconds and is done once")
+
+
+def will_be_cached(function: Any) -> bool:
+    """Whether a kernel is still to be compiled, and other processes will then find its code."""
+    on_disk = function._cache
+    if function.signatures or not isinstance(on_disk, _ForgivingCache):
+        return False
+    return not on_disk.has_code_for(function.targetctx.codegen().magic_tuple())
+
+
+def _ignoring_literals(dispatcher: Any) -> Any:
+    """Numba would compile a function anew for each constant that a caller passes."""
+    template_for = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda types, named: template_for(tuple(map(unliteral, types)), named)
+    return dispatcher
+
+
 def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
     function.__qualname__ += f"_{_SOURCE_DIGEST:08x}"  # The name of its cache.
-    compiled = numba.njit(**_OPTIONS, **options)(function)
+    compiled = _ignoring_literals(numba.njit(**_OPTIONS, **options)(function))
     with suppress(RuntimeError):  # Neither the package's folder nor the user's cache is writable.
         compiled._cache = _ForgivingCache(function)
     return cast(Function, compiled)
@@ -76,7 +106,7 @@ def helper[Function: Callable[..., Any]](function: Function) -> Function:
 
 def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a larger function that only kernels call. Its code is cached as a part of theirs."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, _ignoring_literals(numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)))
 
 
 class _Pretyped(tuple[Any, ...]):

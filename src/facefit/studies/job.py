@@ -22,6 +22,7 @@ from facefit.models.loading import BUNDLED_NAMES, detector_path, model_card, mod
 from facefit.runtime.progress import progress_bar
 from facefit.studies import history
 from facefit.studies.analysis import LOGGER, Settings, analyzer_for
+from facefit.studies.compiling import compile_on_two_cores
 from facefit.studies.destinations import check_distinct, drawing_paths, is_folder, plot_paths, table_paths
 from facefit.studies.pictures import PLAIN, Style
 from facefit.studies.recipes import program_digest, recipe_for
@@ -167,6 +168,8 @@ class Job:
         for outcome in outcomes.values():
             _log(outcome.report)
         plan.parts.mkdir(0o700 if is_private else 0o777, exist_ok=True)
+        if remaining and not self.cluster:
+            compile_on_two_cores(plan.settings, self.workers)
         with progress_bar("Finding faces", 1) as advance:
             for task, outcome, share in work_through(plan, remaining, self.workers, self.cluster):
                 outcomes[task] = _keeping_rows(task, outcome, stored.get(task))

@@ -34,7 +34,7 @@ def each_done[Work, Result](
         return
     waiting = iter(pieces)
     running: dict[Future[Result], Work] = {}
-    with _local_pool(processes) if cluster is None else _cluster(cluster) as executor:
+    with local_pool(processes) if cluster is None else _cluster(cluster) as executor:
         while True:
             running |= {executor.submit(function, piece): piece for piece in islice(waiting, _QUEUED - len(running))}
             if not running:
@@ -44,7 +44,7 @@ def each_done[Work, Result](
 
 
 @contextmanager
-def _local_pool(processes: int) -> Iterator[Any]:
+def local_pool(processes: int) -> Iterator[Any]:
     """loky's workers do not import the caller's script, which so needs no `__main__` guard."""
     processes = min(processes, _MOST_ON_WINDOWS) if sys.platform == "win32" else processes
     lifeline, holder = Pipe(duplex=False)
