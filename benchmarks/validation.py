@@ -8,6 +8,7 @@ degrees (there by box size), and on WFLW's held-out training faces at iBUG's 68 
 
 import argparse
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from common import DATA, print_markdown
@@ -19,11 +20,13 @@ from facefit.morphable.model import rotation_of
 from facefit.synthesis.subjects import PoseRange
 from facefit.synthesis.views import Augmentation
 from facefit.training import linear_cascade
-from facefit.training.bundled import training_of
-from facefit.training.distillation import with_teacher
+from facefit.training.distillation import read_taught
 from facefit.training.examples import Examples
 from facefit.training.faces import TrainingFaces
 from facefit.training.runs import Training
+
+TEACHER_LABELS = Path("out/checkpoints/labels")
+"""As rebuilding the teacher leaves them."""
 
 
 def measure(model, faces, others):
@@ -50,7 +53,7 @@ def ablations(faces):
     from facefit.training.networks.deep_cascade import train_deep_cascade
     from facefit.training.networks.deep_recipe import DeepRecipe
 
-    (softened, pseudo_labelled), recipe = with_teacher(faces, training_of("default", DATA)), DeepRecipe(steps=1200)
+    (softened, pseudo_labelled), recipe = read_taught(TEACHER_LABELS, faces), DeepRecipe(steps=1200)
     yield "whole", train_deep_cascade(softened, pseudo_labelled, None, recipe, Training())
     yield (
         "no coupling",

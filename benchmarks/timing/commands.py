@@ -30,7 +30,7 @@ def starting():
     Path("one_kernel.py").write_text(_ONE_KERNEL)
     libraries = best(python_command, "-c", "import numba, PIL.Image").cpu_seconds
     yield "`import facefit`", best(python_command, "-c", "import facefit"), libraries
-    yield "One photo, compiling", run(EXAMPLE, NUMBA_CACHE_DIR="empty-cache"), ""
+    run(EXAMPLE)
     yield "One photo", best(run, EXAMPLE), best(python_command, "one_kernel.py").cpu_seconds
 
 

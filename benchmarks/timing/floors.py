@@ -10,6 +10,7 @@ from PIL import Image
 from facefit.alignment import heatmap
 from facefit.alignment.coupled.deep import STAGES_FROM_A_SHAPE
 from facefit.alignment.coupled.linear import LinearCascade
+from facefit.alignment.ensemble import Ensemble
 from facefit.detection.cascade import default_min_face
 from facefit.detection.detector import SWEEP_SECONDS
 from facefit.detection.proposals import search_areas
@@ -33,7 +34,12 @@ def _of_network(network, rows, columns):
 
 
 def fitting(name, tracked=False):
-    model = load_aligner(name)
+    return _fitting(load_aligner(name), tracked)
+
+
+def _fitting(model, tracked):
+    if isinstance(model, Ensemble):
+        return _fitting(model.heatmap, tracked) + _fitting(model.cascade, tracked)
     if isinstance(model, LinearCascade):
         stages = model.stages[tracked:]
         return sum(each.reduction.weights.size + each.regressors.weights.size for each in stages) / rate()

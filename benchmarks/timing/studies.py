@@ -8,8 +8,8 @@ from PIL import Image
 from timing import floors, inputs
 
 
-def run(*arguments):
-    return facefit_command("run", *arguments, "-o", "out.csv", "--overwrite")
+def run(*arguments, **environment):
+    return facefit_command("run", *arguments, "-o", "out.csv", "--overwrite", **environment)
 
 
 def decoding_seconds(video, threads):
@@ -19,6 +19,9 @@ def decoding_seconds(video, threads):
 
 
 def measurements():
+    yield "The first run, on one photo", run(EXAMPLE, "--draw", "first.jpg", NUMBA_CACHE_DIR="empty-cache"), ""
+    yield "`facefit compile`", facefit_command("compile", NUMBA_CACHE_DIR="another-empty-cache"), ""
+    facefit_command("compile")
     photo, rng = [np.asarray(Image.open(EXAMPLE))], np.random.default_rng(0)
     few, many = inputs.saved(photo, "few", 800), inputs.saved(photo, "many", 8000)
     first, alone, paired = run(few, "--workers", 1), run(many, "--workers", 1), run(many, "--workers", 2)
@@ -34,6 +37,7 @@ def measurements():
     yield "200 s of 720p H.264 at 8 Mbit/s", cost, f"{one:.2f}x decoding it on one core, {two:.2f}x on two"
     for name, repeats in (("Six minutes", 36), ("An hour", 360)):
         yield f"{name} of 320x240 video", run(talking((320, 240), "long.mp4", repeats)), ""
+    yield "Its last ten seconds, with `--start`", run("long.mp4", "--start", 3590), ""
 
 
 def report(dlib, mediapipe):
