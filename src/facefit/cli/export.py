@@ -27,6 +27,7 @@ def crop(
     min_face: options.MinFace = None,
     start: options.Start = None,
     end: options.End = None,
+    workers: options.Workers = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write an upright, aligned picture of each face."""

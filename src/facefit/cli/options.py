@@ -21,5 +21,6 @@ MaxFaces = Annotated[int | None, Option(help="Keep only this many faces, the lar
 MinFace = Annotated[float | None, Option(help="The width in pixels of the smallest face to look for.")]
 Start = Annotated[float | None, Option(help="Begin each video at this many seconds.")]
 End = Annotated[float | None, Option(help="Stop each video before this many seconds.")]
+Workers = Annotated[int | None, Option(help="How many cores to use; by default, all.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that are in the way.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]

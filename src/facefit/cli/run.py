@@ -58,7 +58,7 @@ def run(
     strategy: Annotated[str, Option(help=f"How each frame's fit starts: {', '.join(STRATEGIES)}.")] = "landmarks",
     smooth: Annotated[bool, Option(help="Filter the landmarks over time.")] = True,
     adapt: Annotated[bool, Option(help="Learn each person's 3D shape.")] = True,
-    workers: Annotated[int | None, Option(help="How many cores to use; by default, all.")] = None,
+    workers: options.Workers = None,
     cluster: Annotated[str | None, Option(help="The address of a Dask scheduler to run on.")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:

@@ -1,5 +1,6 @@
 """The pictures that facefit makes, each signed and marked with the input that it came from."""
 
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,7 +22,7 @@ def save_picture(picture: Image.Image, path: Path, origin: str = "") -> None:
     tags = Image.Exif()
     tags.update({ExifTags.Base.Software: SIGNATURE, ExifTags.Base.ImageDescription: origin})
     with replacing(path) as draft:
-        picture.save(draft, exif=tags, quality=93, compress_level=2)
+        picture.save(draft, exif=tags, quality=93, compress_type=zlib.Z_RLE)  # As small as the default, and faster.
 
 
 def origin_of(path: Path) -> str | None:

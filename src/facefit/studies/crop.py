@@ -10,6 +10,7 @@ from facefit.io.media import Media
 from facefit.io.outputs import PathLike, owning
 from facefit.io.pictures import check_picture
 from facefit.models.loading import ModelName
+from facefit.runtime.cores import check_workers
 from facefit.runtime.progress import showing_progress
 from facefit.studies.analysis import Settings
 from facefit.studies.exports import Export, ExportSummary
@@ -28,6 +29,7 @@ def crop_files(
     min_face: float | None = None,
     start: float | None = None,
     end: float | None = None,
+    workers: int | None = None,
     overwrite: bool = False,
     progress: bool = False,
 ) -> ExportSummary:
@@ -41,7 +43,7 @@ def crop_files(
         The folder to write into.
     template, size
         As for cutting faces out of one image.
-    model, detector, max_faces, min_face, start, end, overwrite, progress
+    model, detector, max_faces, min_face, start, end, workers, overwrite, progress
         As for `run`.
 
     Returns
@@ -56,12 +58,13 @@ def crop_files(
                 check_picture(path, lambda origin: origin == digest)
             export.save(crop_faces(image, [face], template, size)[0], path, digest)
 
+    check_workers(workers)
     folder = Path(output)
     settings = Settings(os.fspath(model), estimate=(), max_faces=max_faces, min_face=min_face, start=start, end=end)
     export = Export(inputs, folder, replace(settings, detector=os.fspath(detector)))
     check_crop(template, size, export.analyzer.scheme)
     with owning(folder, is_folder=True), showing_progress(progress):
-        return export.each_file(write)
+        return export.each_file(write, workers)
 
 
 def crop(*arguments: Any, **options: Any) -> Any:
