@@ -27,8 +27,8 @@ def as_xy(points: Points) -> Doubles:
 
 def bounds(points: Points) -> Doubles:
     """The box x0, y0, x1, y1 around some points."""
-    xy = as_xy(points)
-    return np.concatenate([xy.min(0), xy.max(0)])
+    x, y = points.real, points.imag
+    return np.array([x.min(), y.min(), x.max(), y.max()])
 
 
 class Similarity(NamedTuple):

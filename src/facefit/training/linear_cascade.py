@@ -5,7 +5,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice, starmap
 
 import numpy as np
 
@@ -32,13 +32,13 @@ STAGES = (
     DescriptorScale(84.0, 0.036, 1.3),
     DescriptorScale(0.0, 0.027),
 )
-_COMPONENTS = 32
+_COMPONENTS, _FOR_COMPONENTS = 32, 2400
 
 
 def train(faces: TrainingFaces, run: Training, stages: Sequence[DescriptorScale] = STAGES) -> LinearCascade:
     if run.method == "cr-3dmp" and not faces.shape.is_coupled:
         raise DatasetError("cr-3dmp regresses only the 3D model, so it needs iBUG's 68 points")
-    stream = TrainingStream(faces, Sampling(), run)
+    stream = TrainingStream(faces, Sampling(kept_pictures=2700), run)
     shape = faces.shape.uncoupled() if run.method == "sdm" else faces.shape
     cascade = LinearCascade(shape, stream.learn_locators(stream.count // 2))
     for number, scale in enumerate(stages, 1):
@@ -73,18 +73,17 @@ def _observe(cascade: LinearCascade, example: Example, scale: DescriptorScale) -
 def _next_stage(
     cascade: LinearCascade, scale: DescriptorScale, stream: TrainingStream, method: str, description: str
 ) -> Stage:
-    first = islice(stream.examples, min(stream.count, 2400))
-    descriptors = np.array([_observe(cascade, example, scale)[0] for example in first])
-    grouped = descriptors.reshape(len(descriptors), -1, sift.LENGTH)
+    observed = (_observe(cascade, example, scale) for example in stream.draw(stream.count, description))
+    first = list(islice(observed, _FOR_COMPONENTS))
+    grouped = np.array([descriptors for descriptors, *_ in first]).reshape(len(first), -1, sift.LENGTH)
     reduction = Dense.quantised(*principal_components(grouped, _COMPONENTS))
     features, coordinates = reduction.biases.size, 2 * cascade.shape.count
 
-    def sample(example: Example) -> tuple[Floats, Floats, float]:
-        descriptors, state, target = _observe(cascade, example, scale)
+    def sample(descriptors: Floats, state: Floats, target: Floats) -> tuple[Floats, Floats, float]:
         return np.concatenate([reduction(descriptors), state]), target, robust_weight(target[:coordinates])
 
-    problem = LeastSquares(map(sample, stream.draw(stream.count, description)))
-    inputs, targets, _ = next(chunks(map(sample, stream.validation)))
+    problem = LeastSquares(starmap(sample, chain(first, observed)))
+    inputs, targets, _ = next(chunks(sample(*_observe(cascade, each, scale)) for each in stream.validation))
     # The state's units are mixed, and what it says is not noisy, so its penalty is its own and light.
     units = 0.01 * problem.variances + 1e-6
     units[:features] = problem.variances[:features].mean()

@@ -5,6 +5,7 @@ meets the errors that they really leave, and no picture needs to be kept.
 """
 
 import cmath
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -28,6 +29,7 @@ from facefit.training.runs import Training
 _LOCATORS = (DescriptorScale(18.0, 0.16, 2.2), DescriptorScale(24.0, 0.12, 1.9))
 _PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)  # Times the mean variance of the features.
 _MOST_FOR_CONFIDENCE = 40_000
+_LEAST_NEW_SHARE = 0.08
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Sampling:
     """For each stage."""
     starts: int = 3
     """For each picture. A further start costs far less than a further picture."""
+    kept_pictures: int = 0
+    """So many recent ones go on to get new starts. With few faces, the next stage then needs few new pictures."""
     synthesized_share: float = 0.3
     poses: PoseRange = PoseRange(yaw=55, pitch=30)
     augmentation: Augmentation = Augmentation(occluded=0.2, degraded=0.6)
@@ -48,10 +52,26 @@ class TrainingStream:
         self.faces, self.rng = faces, np.random.default_rng(run.seed)
         share = run.synthesized_share(sampling.synthesized_share)
         self.source = Examples(faces, share, sampling.poses, sampling.augmentation)
-        self.examples = self.source.stream(faces.training, self.rng, sampling.starts)
         self.count = max(round(run.effort * sampling.examples_per_face * len(faces.training)), 300)
+        self.examples = (
+            self._reusing(sampling)
+            if sampling.kept_pictures
+            else self.source.stream(faces.training, self.rng, sampling.starts)
+        )
         held_out = replace(self.source, augmentation=Augmentation(0, 0)).stream(faces.validation, self.rng)
         self.validation = list(islice(held_out, min(max(9 * len(faces.validation), 90), 1800)))
+
+    def _reusing(self, sampling: Sampling) -> Iterator[Example]:
+        """A stage sees as many different pictures as if all were new."""
+        pictures, usual = self.source.stream(self.faces.training, self.rng, starts=1), 1 / sampling.starts
+        kept = deque[Example](maxlen=min(sampling.kept_pictures, round(usual * self.count)))
+        new_share = max(usual - sampling.kept_pictures / self.count, _LEAST_NEW_SHARE)
+        while True:
+            if not kept or self.rng.random() < (new_share if len(kept) == kept.maxlen else 2 * usual):
+                kept.append(next(pictures))
+                yield kept[-1]
+            else:
+                yield self.source.restarted(kept[self.rng.integers(len(kept))], self.rng)
 
     def draw(self, count: int, description: str) -> Iterator[Example]:
         return (next(self.examples) for _ in progress(range(count), description))
@@ -86,7 +106,7 @@ class TrainingStream:
 
 def robust_weight(moves: Array) -> float:
     """Squared error would let a few lost faces outweigh the rest. Weighted by this, it is the mean distance."""
-    return 1 / (np.nanmean(np.abs(moves)) + 0.02)
+    return 1 / (np.abs(moves[~np.isnan(moves)]).mean() + 0.02)
 
 
 def best_ridge(problem: LeastSquares, units: Array | float, inputs: Floats, targets: Array, counted: Array) -> Dense:
