@@ -85,7 +85,7 @@ class Examples:
         image = without_glare(image, self.faces.shape.frame_of(points)) if self.augmentation.hard else image
         example = Example(image, points, view.labelled, parameters, view.uncovered, view.facing, start)
         if self.small_share and rng.random() < self.small_share:
-            return _shrunk(example, max(size / small_face(rng), 1), rng)
+            return made_small(example, max(size / small_face(rng), 1), rng)
         return example
 
     def _blinking(self, view: View, points: Points, parameters: Doubles, amount: float) -> tuple[Points, Doubles]:
@@ -99,7 +99,7 @@ class Examples:
         return points, np.append(parameters[:RIGID], refine_parameters(model, parameters, points, steps=1)[RIGID:])
 
 
-def _shrunk(example: Example, factor: float, rng: Generator) -> Example:
+def made_small(example: Example, factor: float, rng: Generator) -> Example:
     side = round(example.image.width / factor)
     image = shrunk(example.image, side, rng)
     step = example.image.width / side
