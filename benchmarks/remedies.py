@@ -58,7 +58,7 @@ def tuned(module, draw, loss, steps=SCHEDULE.steps):
 
 
 def views(module, held_out):
-    """One last stage, or one for each view with half of the steps each, chosen by the yaw that the stage before gives."""
+    """One last stage, or one for each view with half of the steps each, chosen by the yaw so far."""
     source = replace(module.examples, synthesized_share=0.5)
 
     def drawing(wanted):
