@@ -18,8 +18,8 @@ from facefit.imaging.picture import Picture
 from facefit.imaging.pyramid import Pyramid
 from facefit.runtime.layers.network import Network
 
-_PROPOSED, _LISTED, _HOPELESS = -1.6, -1.2, -0.5  # The logits that a candidate needs to reach the next stage.
-_CERTAIN = 5.0
+_PROPOSED, _LISTED, _HOPELESS = -1.6, -1.6, -1.5  # The logits that a candidate needs to reach the next stage.
+_CERTAIN = 4.5
 _EARLIER_WEIGHT, _ARBITER_WEIGHT = 0.2, 0.7
 _SIZE_TOLERANCE = 0.7  # A box may come out this much smaller than its face.
 _NEARBY_FACE, _NEARBY_SIDE = 34, 96  # Pixels of the expected face, and of the area searched around it.
