@@ -10,7 +10,7 @@ import numpy as np
 from facefit.detection.candidates import STRICT_NMS, Candidates
 from facefit.detection.detector import Detection, Detector, Sweep, Thresholds
 from facefit.detection.proposals import SMALLEST_PROPOSAL, Area, propose, search_areas
-from facefit.detection.refinement import Refiner, shortlist
+from facefit.detection.refinement import Refiner, righted, shortlist
 from facefit.detection.sweep import AreaSweep
 from facefit.geometry.similarity import Similarity
 from facefit.imaging.chroma import Colours
@@ -19,7 +19,8 @@ from facefit.imaging.pyramid import Pyramid
 from facefit.runtime.layers.network import Network
 
 _PROPOSED, _LISTED, _HOPELESS = -1.6, -1.6, -1.5  # The logits that a candidate needs to reach the next stage.
-_CERTAIN = 4.5
+_LIKELY, _DOUBTED, _CERTAIN = 0.0, 3.0, 4.5
+_CROPPED_FACE, _CROP_LOGIT = 0.75, 1.0
 _EARLIER_WEIGHT, _ARBITER_WEIGHT = 0.2, 0.7
 _SIZE_TOLERANCE = 0.7  # A box may come out this much smaller than its face.
 _NEARBY_FACE, _NEARBY_SIDE = 34, 96  # Pixels of the expected face, and of the area searched around it.
@@ -36,7 +37,12 @@ class CascadeDetector(Detector):
 
     def detect(self, picture: Picture, min_face: float | None) -> list[Detection]:
         image, min_face = picture.pyramid, min_face or default_min_face(picture.size)
-        return self._faces(picture, propose(self.proposer, image, search_areas(image, min_face), _PROPOSED), min_face)
+        faces = self._faces(picture, propose(self.proposer, image, search_areas(image, min_face), _PROPOSED), min_face)
+        if any(each.logit > self.thresholds.accepted for each in faces):
+            return faces
+        # The picture may be a tight crop, whose face the proposer sees with no head around it.
+        whole = Similarity(complex(image.width - 1, image.height - 1) / 2, complex(_CROPPED_FACE * min(picture.size)))
+        return faces + self._faces(picture, Candidates.of([whole])._replace(logits=np.array([_CROP_LOGIT])), min_face)
 
     def detect_near(self, picture: Picture, expected: Similarity) -> list[Detection]:
         area = Area(expected.centre, expected.axis / _NEARBY_FACE, _NEARBY_SIDE, _NEARBY_SIDE)
@@ -58,11 +64,18 @@ class CascadeDetector(Detector):
         if not len(listed.logits):
             return []
         image, colours = picture.pyramid, picture.chroma()
-        found = self.verifier(image, listed, colours)
-        found = found._replace(logits=found.logits + _EARLIER_WEIGHT * listed.logits)
+        found = self._verified(image, colours, listed)
+        # A likely face that the verifier doubts may have been given the wrong way up.
+        is_disputed = (listed.logits > _LIKELY) & (found.logits < _DOUBTED)
+        if len((turned := righted(self.refiner, image, listed.take(is_disputed))).logits):
+            found = Candidates.joined([found, self._verified(image, colours, turned)])
         found = self._arbitrated(image, colours, found.after_nms(_HOPELESS, STRICT_NMS))
         found = found.after_nms(self.thresholds.lowest_useful, STRICT_NMS)
         return list(map(Detection, found.boxes, found.logits.tolist(), strict=True))
+
+    def _verified(self, image: Pyramid, colours: Colours, listed: Candidates) -> Candidates:
+        found = self.verifier(image, listed, colours)
+        return found._replace(logits=found.logits + _EARLIER_WEIGHT * listed.logits)
 
     def _arbitrated(self, image: Pyramid, colours: Colours, found: Candidates) -> Candidates:
         """The slowest network sees only those that are still in doubt."""

@@ -17,7 +17,7 @@ from facefit.runtime.simd.lanes import LANES
 
 _BATCH_PIXELS = 2**15  # Of the views refined at once, whose maps then stay in the cache.
 _UPRIGHT = 0.8  # The cosine of the largest roll that counts as slight.
-_TURNED_MARGIN = 1.0
+_TURNED_MARGIN, _TURNS = 1.0, 6
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,17 @@ def shortlist(refiner: Refiner, image: Pyramid, proposals: Candidates, min_logit
     return Candidates.joined(
         [upright, Candidates(centres, axes, logits).take(is_turned & (logits > min_logit + _TURNED_MARGIN))]
     )
+
+
+def righted(refiner: Refiner, image: Pyramid, candidates: Candidates) -> Candidates:
+    """Those that look much more like an upright face at another roll, so turned."""
+    count, turns = len(candidates.logits), np.exp(1j * math.tau * np.arange(_TURNS) / _TURNS)
+    axes = np.outer(candidates.axes, turns).ravel()
+    seen = refiner(image, Candidates(candidates.centres.repeat(len(turns)), axes, np.zeros(len(axes))))
+    is_upright = (seen.axes / axes).real > _UPRIGHT * np.abs(seen.axes / axes)
+    logits = np.where(is_upright, seen.logits, -np.inf).reshape(count, len(turns))
+    best = seen.take(np.arange(count) * len(turns) + logits.argmax(1))
+    return best.take(logits.max(1) > np.maximum(logits[:, 0], 0) + _TURNED_MARGIN)
 
 
 @kernel

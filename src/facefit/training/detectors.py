@@ -27,8 +27,8 @@ lazy from facefit.training.networks.detector.views import SMALLEST_LABEL, Views
 _LEAST_HELD_OUT = 20  # Faces.
 _FULL_SIZE = 25_000  # With fewer faces than this, training is shorter in proportion.
 _LEAST_SHARE, _FINE_TUNING_SHARE = 0.02, 0.2
-_NEAR_TIE = 3  # Faces.
-_SURE_MARGIN = 4.0
+_COST_OF_FALSE = 2  # A false positive is as bad as this many misses.
+_SURE_MARGIN = 3.0
 
 
 def _faces_in(scenes: Iterable[Scene]) -> int:
@@ -74,7 +74,7 @@ def best_thresholds(detector: CascadeDetector, scenes: Sequence[Scene]) -> Thres
     rows = [scored_boxes(finder, read_picture(scene.image)) for scene in progress(scenes, "Choosing a threshold")]
     result, logits = DetectionEvaluation.of(Finds("", rows), scenes), np.arange(LOWEST_LOGIT, 8, 0.05)
     curve = result.curve
-    gains = np.nan_to_num(curve.recall) * result.faces - curve.false_per_photo * result.photos
+    gains = np.nan_to_num(curve.recall) * result.faces - _COST_OF_FALSE * curve.false_per_photo * result.photos
     gains = np.append(0, gains)[np.searchsorted(-curve.scores, -logits)]
-    accepted = round(float(softmax(gains / _NEAR_TIE) @ logits), 2)
-    return Thresholds(accepted=accepted, sure=accepted + _SURE_MARGIN)
+    accepted = round(float(softmax(gains / _COST_OF_FALSE) @ logits), 2)
+    return Thresholds(accepted=accepted, sure=round(accepted + _SURE_MARGIN, 2))
