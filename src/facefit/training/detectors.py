@@ -27,7 +27,7 @@ lazy from facefit.training.networks.detector.views import SMALLEST_LABEL, Views
 _LEAST_HELD_OUT = 20  # Faces.
 _FULL_SIZE = 25_000  # With fewer faces than this, training is shorter in proportion.
 _LEAST_SHARE, _FINE_TUNING_SHARE = 0.02, 0.2
-_COST_OF_FALSE = 2  # A false positive is as bad as this many misses.
+_COST_OF_FALSE = 1.5  # A false positive is as bad as this many misses.
 _SURE_MARGIN = 3.0
 
 
