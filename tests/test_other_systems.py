@@ -1,11 +1,10 @@
 """What differs on Windows, on Macs and in virtual machines, as far as it can be had here."""
 
 import os
-import shutil
 import subprocess
 import sys
 
-from support import ASTRONAUT
+from PIL import Image
 
 SMALL_JOB = """
 import numpy as np
@@ -21,7 +20,8 @@ def python(*arguments, **environment):
 
 
 def test_a_japanese_name_can_be_printed_under_cp1252(tmp_path):
-    command = "-m", "facefit", "run", shutil.copy(ASTRONAUT, tmp_path / "顔.jpg"), "-o", tmp_path / "out.csv"
+    command = "-m", "facefit", "run", tmp_path / "顔.jpg", "-o", tmp_path / "out.csv"
+    Image.new("L", (50, 50)).save(command[3])  # With no face, it is listed.
     assert rb"\u9854.jpg" in python(*command, PYTHONIOENCODING="cp1252")
 
 

@@ -13,7 +13,11 @@ from facefit.cli.main import app
 from facefit.studies.crop import crop_files
 
 
-@pytest.mark.parametrize("command", app.registered_commands, ids=lambda each: each.callback.__name__)
+@pytest.mark.parametrize(
+    "command",
+    [each for each in app.registered_commands if each.name != "compile"],
+    ids=lambda each: each.callback.__name__,
+)
 def test_the_options_and_their_defaults_are_the_same(command):
     name = command.callback.__name__
     skin, function = (

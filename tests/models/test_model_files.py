@@ -50,7 +50,7 @@ def test_damaged_foreign_and_too_new_files(tmp_path):
             facefit.Analyzer(path)
     changes = {
         "not a facefit": lambda members: members.pop("facefit.json"),
-        "newer facefit": lambda members: members.update({"facefit.json": '{"version": 3}'}),
+        "newer facefit": lambda members: members.update({"facefit.json": '{"version": 4}'}),
         "damaged": lambda members: members.update({"model.shape.mean_points.npy": as_npy(np.array([{}]))}),  # A pickle.
     }
     for message, change in changes.items():

@@ -35,7 +35,7 @@ def description_of(path):
 def test_a_model_in_format_1_gives_what_it_gave(released, method, tmp_path):
     old, new = released / f"{method}.facefit", tmp_path / "saved again.facefit"
     save_aligner(new, load_aligner(old), facefit.model_card(old))
-    assert [description_of(each)["version"] for each in (old, new)] == [1, 2] and facefit.model_card(new)[
+    assert [description_of(each)["version"] for each in (old, new)] == [1, 3] and facefit.model_card(new)[
         "method"
     ] == method
     expected = json.loads((released / "expected.json").read_text())[method]

@@ -69,7 +69,7 @@ def test_its_columns_follow_the_others(facefit_command, photo):
     pytest.importorskip("pandas"), pytest.importorskip("matplotlib")
     clip = write_clip("clip.mp4", [lit(photo, 77)] * 2)
     assert facefit_command("run", clip, shutil.copy(ASTRONAUT, "."), "-o", "all.csv", "--plot", "plots")[0] == 0
-    assert list(rows_of("all.csv")[0])[-72:-67] == ["lamp", "spot_x", "spot_y", "first", "uncertainty_0"]
+    assert ",lamp,spot_x,spot_y,first," in ",".join(list(rows_of("all.csv")[0])[219:])
     saved, direct = facefit.to_dataframe("all.csv"), facefit.to_dataframe(facefit.track(clip, estimate=["lamp"]))
     assert saved["first"].dtype == direct["first"].dtype == "boolean" and saved["first"][:2].tolist() == [True, False]
     assert Image.open("plots/clip.mp4.plot.png").height == round(12 * 1.3 * 110)

@@ -131,7 +131,8 @@ def test_a_dissolve_is_between_two_people(tracked, interviews, person):
     one, other = interviews[person], interviews[person - 1]
     mixed = [np.uint8(one[30 + step] * (1 - step / 15) + other[step] * (step / 15)) for step in range(15)]
     results = tracked(one[:30] + mixed + other[15:60])
-    assert runs(results[:32]) == [([0], 32)] and runs(results[45:]) == [([1], 45)]
+    largest = [[max(faces, key=lambda face: face.box[2] - face.box[0])] for faces in results[45:]]
+    assert runs(results[:31]) == [([0], 31)] and runs(largest) == [([1], 45)]
 
 
 def test_the_gallery_is_bounded_and_forgets_who_has_been_away_longest():

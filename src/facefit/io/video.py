@@ -17,6 +17,7 @@ import numpy as np
 from av.video.reformatter import ColorRange
 
 from facefit.errors import VideoError, cause_of
+from facefit.imaging.chroma import Colours
 from facefit.imaging.orientation import Orientation
 from facefit.imaging.picture import Picture
 from facefit.imaging.pyramid import Pyramid
@@ -58,7 +59,7 @@ class VideoFrame:
     _path: Path
 
     def picture(self) -> Picture:
-        return Picture(Pyramid.of(self.luma()), self.colours)
+        return Picture(Pyramid.of(self.luma()), self.colours, rough_colours=self._rough_colours)
 
     def luma(self) -> Bytes:
         """(H, W), full range."""
@@ -75,12 +76,15 @@ class VideoFrame:
 
     def colours(self) -> Bytes:
         """(H, W, 3) RGB."""
-        return self._orientation.pixels(self._converted("rgb24").to_ndarray())
+        return self._orientation.pixels(self._converted("rgb24", is_exact=True).to_ndarray())
 
-    def _converted(self, pixel_format: str) -> av.VideoFrame:
+    def _rough_colours(self) -> Colours:
+        return Colours(self._orientation.pixels(self._converted("rgb24").to_ndarray()))
+
+    def _converted(self, pixel_format: str, is_exact: bool = False) -> av.VideoFrame:
         frame, matrix = self._frame, self._frame.colorspace
         if matrix not in _USUAL_MATRICES:  # Luma is the same under any.
-            frame.colorspace = _STAND_INS.get(matrix, matrix if pixel_format == "rgb24" else _UNSPECIFIED)
+            frame.colorspace = _STAND_INS.get(matrix, matrix if is_exact else _UNSPECIFIED)
         try:
             return frame.reformat(self._width, frame.height, pixel_format)
         except av.FFmpegError as error:

@@ -90,7 +90,7 @@ class TrackManager:
             # 2. Look for others.
             is_cut = change is Change.CUT or bool(born) or search.found is not None
             detections = search() if is_cut else self._search_in_part(picture, seen)
-            born |= self._newcomers(detections, image, seen | born, before is None) if detections else {}
+            born |= self._newcomers(detections, picture, seen | born, before is None) if detections else {}
         self._tracks += born
 
         # 3. Settle which are faces, and whose.
@@ -160,9 +160,9 @@ class TrackManager:
         return detections
 
     def _newcomers(
-        self, detections: Sequence[Detection], image: Pyramid, seen: dict[Track, Observation], is_first: bool
+        self, detections: Sequence[Detection], picture: Picture, seen: dict[Track, Observation], is_first: bool
     ) -> dict[Track, Observation]:
-        finder, known, born = self._finder, [each.box for each in seen.values()], {}
+        finder, image, known, born = self._finder, picture.pyramid, [each.box for each in seen.values()], {}
         sizes = sorted((each.box.size for track, each in seen.items() if track.is_face), reverse=True)
         least = _LARGER * sizes[finder.max_faces - 1] if finder.max_faces and len(sizes) >= finder.max_faces else 0
 
@@ -173,9 +173,15 @@ class TrackManager:
         for found in finder.verify(image, [each for each in detections if is_wanted(each.box, least / _BOX_TOLERANCE)]):
             observation = self._follower.observe(found.fit)
             if is_wanted(observation.box, least):
-                is_face = found.fit.confidence >= (_POOR_FIT if found.is_sure else GOOD_FIT if is_first else math.inf)
+                is_sure = found.is_sure or self._is_sure_when_framed(picture, observation)
+                is_face = found.fit.confidence >= (_POOR_FIT if is_sure else GOOD_FIT if is_first else math.inf)
                 born[self._follower.new_track(image, observation, self._clock, is_face)] = observation
         return born
+
+    def _is_sure_when_framed(self, picture: Picture, observation: Observation) -> bool:
+        """A good fit frames its face better than the detector's first box may have."""
+        again = observation.fit.confidence >= GOOD_FIT and self._follower.find_near(picture, observation.box)
+        return bool(again and again.is_sure)
 
     def _settle(self, track: Track, picture: Picture) -> None:
         if not track.is_face and self._clock - track.on_trial_since >= _TRIAL_SECONDS:

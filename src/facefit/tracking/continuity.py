@@ -1,6 +1,7 @@
 """Whether a followed face is still the same person's. A cut or a dissolve can put another in the same place."""
 
 import cmath
+import math
 from collections import deque
 
 import numpy as np
@@ -39,6 +40,7 @@ class Continuity:
     def __init__(self, first: Look) -> None:
         self._recent, self._earlier = deque([first]), Likeness()
         self._thumbnail, self._is_sudden = first.thumbnail, False
+        self._sudden_at = -math.inf
         self._usual, self._doubts = _FIRST_USUAL, 0
         self._comparable_from = first.time + _FADING_SECONDS
 
@@ -49,6 +51,8 @@ class Continuity:
         """Call it for each frame."""
         before, self._thumbnail = self._thumbnail, thumbnail_of(image, box)
         self._is_sudden = _unchanged_share(self._thumbnail, before) < _STEADY
+        if self._is_sudden:
+            self._sudden_at = time
         return self._is_sudden or self._is_due(time)
 
     def other_since(self, image: Pyramid, look: Look) -> float | None:
@@ -103,7 +107,8 @@ class Continuity:
         since = look.time
         while (last := self._recent[-1].embedding) @ look.embedding > last @ earlier.embedding:
             since = self._recent.pop().time
-        return since - _LOOK_SECONDS / 2
+        # A cut between like faces shows only now, but its time is known.
+        return self._sudden_at if abs(self._sudden_at - since) <= _LOOK_SECONDS else since - _LOOK_SECONDS / 2
 
 
 def _kept(image: Pyramid, earlier: Look, look: Look, unturned: float) -> float:
