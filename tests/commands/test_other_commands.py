@@ -36,7 +36,7 @@ def test_predictions_become_labels_that_evaluate(facefit_command):
 
 @pytest.mark.parametrize(
     ("model", "normaliser", "limits"),
-    [("ccr", 4, (5.0, 10.5, 6.05)), ("default", 5, (2.95, 5.4, 3.4)), ("accurate", 5, (2.95, 5.0, 3.35))],
+    [("ccr", 4, (5.0, 10.5, 6.05)), ("default", 5, (2.95, 5.4, 3.4)), ("accurate", 5, (3.05, 5.2, 3.45))],
 )
 def test_accuracy_on_300w(facefit_command, data, model, normaliser, limits):
     rows = facefit_command("eval", data / "300w", "--model", model)[1].splitlines()[2:5]

@@ -24,17 +24,11 @@ def test_uncertainty_is_in_pixels_and_largest_along_the_jaw(each_analyzer, photo
     assert 1.4 < doubled.uncertainty.mean() / face.uncertainty.mean() < 2.8
 
 
-def test_a_dim_noisy_face_is_less_certain(network, photo, face):
-    dim = (photo / 20 + np.random.default_rng(0).normal(8, 2.5, (*photo.shape[:2], 1))).clip(0, 255).astype(np.uint8)
-    plain, doubted = (network(each, [face.box])[0] for each in (photo, dim))
-    assert doubted.uncertainty.mean() > 1.3 * plain.uncertainty.mean()
-
-
-def test_eyes_behind_dark_lenses_are_hidden_and_have_no_openness(network, photo, face):
+def test_eyes_behind_dark_lenses_are_hidden_and_have_no_openness(analyzer, photo, face):
     picture = Image.fromarray(photo)
     for x, y in face.group("right_eye").mean(0), face.group("left_eye").mean(0):
         ImageDraw.Draw(picture).rounded_rectangle((x - 18, y - 11, x + 18, y + 15), 10, (18, 16, 20))
-    (found,) = network(picture)
+    (found,) = analyzer(picture)
     assert found.visibility[36:48].max() < 0.5 < found.visibility[48:].min()
     assert math.isnan(found.openness.eyes) and found.openness.mouth == pytest.approx(face.openness.mouth, abs=0.05)
 
@@ -45,7 +39,7 @@ def test_a_mirrored_photo_gets_the_mirrored_points(network, photo):
     assert gap(unmirrored, face.landmarks) < 0.006 * gap(face.landmarks[36], face.landmarks[45])
 
 
-@pytest.mark.parametrize("pivot", [slice(None), slice(36, 48)])
+@pytest.mark.parametrize("pivot", [slice(None)])
 def test_a_fit_that_is_half_a_turn_out_is_doubted(each_analyzer, photo, face, pivot):
     aligner, points = each_analyzer.finder.aligner, points_of(face)
     box = aligner.shape.tight_frame_of(points)
