@@ -80,7 +80,9 @@ def test_supervision_by_registration_brings_fits_into_step_with_optical_flow(fac
 
     def disagreement(clips):
         recipe = replace(FINE_TUNING, steps=25, batch=20, new_pictures=10)
-        model = deep_cascade.train_deep_cascade(faces, [], base, recipe, Training(start_from="default", clips=clips))
+        model = deep_cascade.train_deep_cascade(
+            faces, [], base, recipe, Training("deep-ccr", start_from="default", clips=clips)
+        )
         misses = np.array(
             [[model.fit_box(each.image, each.start).points - each.points for each in pair] for pair in pairs]
         )
