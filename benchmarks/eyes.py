@@ -49,7 +49,10 @@ def bioid(analyzer):
     errors = []
     for path in sorted((MORE / "bioid").glob("*.pgm")):
         truth = as_points(np.loadtxt(path.with_suffix(".eye")).reshape(2, 2))[::-1]
-        found = [np.abs(as_points(face.irises) - truth).max() for face in analyzer(path)[:1]]
+        pixels = np.frombuffer(
+            path.read_bytes()[15:].ljust(286 * 384, b"\0"), np.uint8
+        )  # One file lacks its last byte.
+        found = [np.abs(as_points(face.irises) - truth).max() for face in analyzer(pixels.reshape(286, 384))[:1]]
         errors.append(min(found, default=np.inf) / abs(truth[1] - truth[0]))
     yield "BioID: the worse iris within 0.05 of the distance between them", f"{np.mean(np.less(errors, 0.05)):.1%}"
 

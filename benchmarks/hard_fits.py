@@ -50,7 +50,7 @@ def shrunk(width, image, points):
 
 
 def mouth_gap(points):
-    return abs(points[66] - points[62]) / abs(points[54] - points[48])
+    return abs(points[66] - points[62]) / max(abs(points[54] - points[48]), 1e-6)
 
 
 def lid_gap(points):

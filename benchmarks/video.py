@@ -38,12 +38,17 @@ def tracked(model, frames, live=False):
         return [frame.faces for frame in facefit.track(path, model, threads=1)]
 
 
+def largest(faces):
+    """Some interviews have people in the background."""
+    return sorted(faces, key=lambda face: face.box[0] - face.box[2])[:1]
+
+
 def cut_together(model, first_parts, second_parts, live):
     """Everyone appears twice, with all the others in between."""
     parts = [*first_parts, *second_parts]
     results, ids = iter(tracked(model, [frame for part in parts for frame in part], live)), []
     for part in parts:
-        ids.append(Counter(face.id for faces in islice(results, len(part)) for face in faces[:1]))
+        ids.append(Counter(face.id for faces in islice(results, len(part)) for face in largest(faces)))
     count, main = len(first_parts), [max(each, key=each.get, default=None) for each in ids]
     owners = {(face_id, index % count) for index, own in enumerate(ids) for face_id in own}
     total, back = len({face_id for face_id, _ in owners}), sum(np.equal(main[:count], main[count:]))

@@ -18,7 +18,7 @@ _STEADY, _A_PART = 0.3, 0.15  # Unchanged shares of a thumbnail: that rule out a
 
 _LOOK_SECONDS, _RECENT_LOOKS = 0.2, 10
 # The cosine similarity that one person's looks keep, as shares of what is usual between this track's.
-_AT_ONCE, _COVERED, _FOR_A_WHILE = 0.72, 0.8, 0.6
+_AT_ONCE, _COVERED, _FOR_A_WHILE, _IN_ANY_POSE = 0.72, 0.8, 0.6, 0.38
 _LOST_IN_THE_SAME_ROOM, _LOST_IN_ANOTHER = 1.0, 0.55  # For each radian of turn.
 _SLOW_SECONDS = 0.7  # A change that takes longer is more likely to be the turn's.
 _FIRST_USUAL, _USUAL_WEIGHT = 0.6, 0.3
@@ -59,7 +59,9 @@ class Continuity:
         """The time from which the face has been someone else's, whose looks are then forgotten; or None."""
         last, best = self._recent[-1], max(float(look.embedding @ each.embedding) for each in self._recent)
         clarity = min(look.clarity, last.clarity)
-        is_jump = self._is_sudden and best < self._usual * clarity * _kept(image, last, look, _AT_ONCE)
+        is_jump = self._is_sudden and best < self._usual * clarity * max(
+            _kept(image, last, look, _AT_ONCE), _IN_ANY_POSE
+        )
         if not (is_jump or self._is_due(look.time)):
             return None
         if self._is_newly_covered(image, look):
