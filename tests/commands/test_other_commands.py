@@ -44,6 +44,10 @@ def test_accuracy_on_300w(facefit_command, data, model, normaliser, limits):
     assert all(float(row.split()[normaliser]) <= limit for row, limit in zip(rows, limits, strict=True))
 
 
+def test_compiling_ahead_leaves_nothing_behind(facefit_command):
+    assert facefit_command("compile")[:2] == (0, "Compiled for this CPU.\n") and not list(Path().iterdir())
+
+
 def test_another_photos_crop_is_never_replaced_unasked(facefit_command, photo):
     for folder, pixels in (("a", photo), ("b", photo[:, ::-1])):
         Path(folder).mkdir()

@@ -21,6 +21,6 @@ def compile_ahead() -> None:
                 add(colours, frame / _RATE)
         for model in BUNDLED_NAMES:
             facefit.run([PORTRAIT, video], folder / f"{model}.csv", model=model, draw=folder / model, mesh=True)
-        facefit.Tracker().update(colours)
+        facefit.Tracker().update(colours, 0.0)
         facefit.crop(PORTRAIT, folder / "crops")
     print("Compiled for this CPU.")

@@ -14,7 +14,7 @@ _TRIED_FRAMES = 30
 
 
 class Landing(NamedTuple):
-    """All but `index` are timestamps, in the stream's ticks."""
+    """All but `number` are timestamps, in the stream's ticks."""
 
     approach: int
     """Where to seek to. In some containers a seek is not exact."""
@@ -22,8 +22,8 @@ class Landing(NamedTuple):
     """Where decoding starts. It is a key frame early, as the frames after one may still refer to those before."""
     first: int
     """The last frame before the start, and the first to be given."""
-    index: int
-    """That frame's number."""
+    number: int
+    """That frame's."""
     origin: int
     """Of the video's first frame."""
 

@@ -132,7 +132,7 @@ def read_video(
             decoder.seek(landing)
             timeline.start_at((landing.first - landing.origin) * time_base)
         place, damage, rotation, orientation = "before its first frame", None, None, Orientation()
-        for index, frame in enumerate(decoder, landing.index if landing else 0):
+        for index, frame in enumerate(decoder, landing.number if landing else 0):
             if decoder.damaged:
                 damage = damage or place
             if frame.rotation != rotation:  # Reading the whole matrix is slow, and it seldom changes.

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
-from numba.core.types import unliteral
+from numba.core.types.misc import unliteral
 from numba.extending import register_jitable, typeof_impl
 from numpy.typing import NDArray
 

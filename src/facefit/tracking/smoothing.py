@@ -26,7 +26,7 @@ _FACE_MILLIMETRES = 145
 # jitter, is learned from the fits themselves. The larger that is, the more of it lasts for several frames.
 _USUAL_JITTER, _JITTER_SECONDS, _LASTING = 0.05**2, 1.5, 0.4
 _MODE_NOISE = (0.3, 2.5, 9.0)  # Variances, in those of one point.
-_DRIFT = 0.18  # The process noise of a resting channel in a second, in measurement variances.
+_DRIFT = 0.3  # The process noise of a resting channel in a second, in measurement variances.
 _INNOVATION_WEIGHT = 0.4  # Of the latest, in their running mean.
 _MODE_GATE, _PART_GATE = 5.0, 3.7  # The mean squared innovation that noise can explain.
 _MOTION_GAIN, _MOTION_SQUARED_GAIN = 2.0, 0.1  # From the excess over a gate to process noise.

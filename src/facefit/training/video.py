@@ -63,7 +63,7 @@ def followed_clips(
     for _ in progress(range(count), "Clips"):
         clip: list[Followed] = []
         before, shift, memory = None, 0j, dict[str, object]()
-        for image, truth in random_clip(subjects[rng.integers(len(subjects))], FRAMES, rng, textures):
+        for image, truth in random_clip(subjects[int(rng.integers(len(subjects)))], FRAMES, rng, textures):
             box = aligner.shape.frame_of(clip[-1].fit.points if clip else truth)
             if before is None or mean_distance(clip[-1].fit.points, clip[-1].truth) > _LOST * box.size:
                 fit, shift = aligner.fit_box(image, aligner.shape.tight_frame_of(truth)), 0j
