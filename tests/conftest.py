@@ -4,6 +4,7 @@ from PIL import Image
 from support import ASTRONAUT, DATA
 
 import facefit
+from facefit.studies.analysis import analyzer_for
 
 
 @pytest.fixture(scope="session")
@@ -31,6 +32,12 @@ def each_analyzer(request):
 @pytest.fixture(scope="session")
 def face(analyzer, photo):
     return analyzer(photo)[0]
+
+
+@pytest.fixture(autouse=True)
+def fresh_jobs():
+    """Some tests register estimators, which an analyzer kept from another job would lack."""
+    analyzer_for.cache_clear()
 
 
 @pytest.fixture
