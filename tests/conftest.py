@@ -41,14 +41,12 @@ def fresh_jobs():
 
 
 @pytest.fixture
-def facefit_command(monkeypatch, capfd, tmp_path, face):
-    """Runs the command in this process, from a scratch folder. Gives its exit code, output and errors.
-
-    `face` has been found first, so that no test meets the line about compiling.
-    """
+def facefit_command(monkeypatch, capfd, tmp_path):
+    """Runs the command in this process, from a scratch folder. Gives its exit code, output and errors."""
     from facefit.cli.main import main
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("facefit.runtime.kernel._announce_compiling", lambda: None)
 
     def run(*arguments):
         monkeypatch.setattr("sys.argv", ["facefit", *map(str, arguments)])
