@@ -36,15 +36,13 @@ class Framing:
         if not (0 < self.core <= self.side and self.face > 0 and self.channels in (1, 3)):
             raise ValueError("a refiner's framing is impossible")
 
-    def views(
-        self, image: Pyramid, colours: Colours | None, centres: Points, axes: Points, mirrored: bool = False
-    ) -> Floats:
+    def views(self, image: Pyramid, colours: Colours | None, centres: Points, axes: Points) -> Floats:
         """(boxes, side, side, channels)"""
-        views = _views(image, centres, axes, mirrored, self.side, self.face, self.core, self.softness)
+        views = _views(image, centres, axes, self.side, self.face, self.core, self.softness)
         if self.channels == 1:
             return views
         assert colours is not None
-        return with_chroma(views, colours, centres, axes / self.face, mirrored)
+        return with_chroma(views, colours, centres, axes / self.face, mirrored=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,16 +58,14 @@ class Refiner:
         if not (fits and 0 <= self.sectors <= 10):
             raise ValueError("a refiner's parts do not match")
 
-    def __call__(
-        self, image: Pyramid, candidates: Candidates, colours: Colours | None = None, mirrored: bool = False
-    ) -> Candidates:
+    def __call__(self, image: Pyramid, candidates: Candidates, colours: Colours | None = None) -> Candidates:
         """Score each candidate from a view of its own, and correct its position, size and roll."""
         refined = Candidates(candidates.centres.copy(), candidates.axes.copy(), np.empty(len(candidates.centres)))
         batch = _BATCH_PIXELS // self.framing.side**2 + 1
         for first in range(0, len(refined.centres), batch):
             centres, axes, logits = refined.take(slice(first, first + batch))
-            views = self.framing.views(image, colours, centres, axes, mirrored)
-            _correct(centres, axes, logits, self.network(views)[0], self.sectors, -1 if mirrored else 1)
+            views = self.framing.views(image, colours, centres, axes)
+            _correct(centres, axes, logits, self.network(views)[0], self.sectors)
         return refined
 
 
@@ -100,26 +96,24 @@ def righted(refiner: Refiner, image: Pyramid, candidates: Candidates) -> Candida
 
 
 @kernel
-def _views(
-    image: Pyramid, centres: Points, axes: Points, mirrored: bool, side: int, face: int, core: int, softness: float
-) -> Floats:
+def _views(image: Pyramid, centres: Points, axes: Points, side: int, face: int, core: int, softness: float) -> Floats:
     area = side * side
     views = np.empty(len(centres) * area + LANES, np.float32)
     for index in range(len(centres)):
         step = axes[index] * (1 / face)
-        warp_into(views, index * area, image, centres[index], -step if mirrored else step, 1j * step, side, side)
+        warp_into(views, index * area, image, centres[index], step, 1j * step, side, side)
         standardize_by_core(views[index * area : (index + 1) * area].reshape(side, side), core, softness)
     return views[:-LANES].reshape(len(centres), side, side, 1)
 
 
 @kernel
-def _correct(centres: Points, axes: Points, logits: Doubles, outputs: Floats, sectors: int, side: int) -> None:
-    """In place, by the network's outputs. `side` is -1 if it saw mirrored views."""
+def _correct(centres: Points, axes: Points, logits: Doubles, outputs: Floats, sectors: int) -> None:
+    """In place, by the network's outputs."""
     for index in range(len(centres)):
         logits[index], right, down, log_size, cosine, sine = outputs[index, 0, 0, :6]
-        centres[index] += axes[index] * complex(side * right, down)
+        centres[index] += axes[index] * complex(right, down)
         roll = math.atan2(sine, cosine)
         if sectors:
             rough = outputs[index, 0, 0, -sectors:].argmax() * (math.tau / sectors)
             roll = roll if math.cos(roll - rough) > math.cos(0.8 * math.tau / sectors) else rough
-        axes[index] *= cmath.rect(math.exp(log_size), side * roll)
+        axes[index] *= cmath.rect(math.exp(log_size), roll)
