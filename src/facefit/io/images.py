@@ -1,7 +1,7 @@
 """Every form of still image, turned into the upright 8-bit luma that models read."""
 
 import os
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +54,7 @@ def read_picture(image: ImageLike, bgr: bool = False) -> Picture:
     elif (loaded := load_image(Path(image), "L")).format in ("JPEG", "MPO") and loaded.mode == "L":
         pyramid = Pyramid.of(_upright(loaded, os.fspath(image)))
         return Picture(
-            pyramid, partial(read_colours, image), rough_colours=partial(_rough_colours, Path(image), pyramid)
+            pyramid, partial(read_colours, image), rough_colours=cache(partial(_rough_colours, Path(image), pyramid))
         )
     else:
         pixels = _upright(loaded, os.fspath(image))

@@ -59,7 +59,7 @@ class VideoFrame:
     _path: Path
 
     def picture(self) -> Picture:
-        return Picture(Pyramid.of(self.luma()), self.colours, rough_colours=self._rough_colours)
+        return Picture(Pyramid.of(self.luma()), self.colours, rough_colours=cache(self._rough_colours))
 
     def luma(self) -> Bytes:
         """(H, W), full range."""
