@@ -21,8 +21,7 @@ from facefit.version import VERSION
 DETECTOR = "detector"
 """The one method that does not train landmarks."""
 
-_OPTIONS = {name: (*method.options, "synthesized") for name, method in METHODS.items()}
-_OPTIONS[DETECTOR] = "start_from", "backbone", "device"
+_DETECTOR_OPTIONS = "start_from", "backbone", "device"
 _MODULE_CARD = {"name": "a PyTorch module"}
 
 
@@ -51,13 +50,15 @@ class Training:
     """In place of `teacher`, labels that one has already given."""
 
     def __post_init__(self) -> None:
-        if self.method not in _OPTIONS:
-            raise FacefitError(f"no method '{self.method}'; choose from {', '.join(_OPTIONS)}")
+        taken = {name: (*method.options, "synthesized") for name, method in METHODS.items()}
+        taken[DETECTOR] = _DETECTOR_OPTIONS
+        if self.method not in taken:
+            raise FacefitError(f"no method '{self.method}'; choose from {', '.join(taken)}")
         if not (0 < self.effort < 1000 and 0 <= (self.synthesized or 0) <= 1 and self.seed >= 0):
             raise FacefitError("`effort` must be above 0, `synthesized` from 0 to 1, and `seed` 0 or more")
-        for option in (option for options in _OPTIONS.values() for option in options):
-            if getattr(self, option) != getattr(Training, option) and option not in _OPTIONS[self.method]:
-                takers = " or ".join(name for name, options in _OPTIONS.items() if option in options)
+        for option in (option for options in taken.values() for option in options):
+            if getattr(self, option) != getattr(Training, option) and option not in taken[self.method]:
+                takers = " or ".join(name for name, options in taken.items() if option in options)
                 raise FacefitError(f"`{option}` works only with `method` {takers}")
         if self.clips and self.start_from is None:
             raise FacefitError("`clips` needs `start_from`, a model that can already follow their faces")
