@@ -22,7 +22,7 @@ from facefit.training.examples import Example
 from facefit.training.faces import TrainingFaces
 from facefit.training.regression import LeastSquares, chunks, principal_components
 from facefit.training.runs import Training
-from facefit.training.stream import Sampling, TrainingStream, best_ridge, robust_weight
+from facefit.training.stream import Sampling, TrainingStream, robust_weight
 
 STAGES = (
     DescriptorScale(36.0, 0.115, 1.7),
@@ -87,7 +87,7 @@ def _next_stage(
     # The state's units are mixed, and what it says is not noisy, so its penalty is its own and light.
     units = 0.01 * problem.variances + 1e-6
     units[:features] = problem.variances[:features].mean()
-    regressors = best_ridge(problem, units, inputs, targets, np.arange(targets.shape[1]) < coordinates)
+    regressors = stream.best_ridge(problem, units, inputs, targets, np.arange(targets.shape[1]) < coordinates)
     rates = (0.0, 1.0) if method == "cr-3dmp" else (0.0, 0.0)
     if method == "ccr" and cascade.shape.is_coupled:
         rates = best_coupling_rates(cascade.shape, inputs[:, features:], [regressors(each) for each in inputs], targets)

@@ -29,7 +29,7 @@ from facefit.training.runs import Training
 _LOCATORS = (DescriptorScale(18.0, 0.16, 2.2), DescriptorScale(24.0, 0.12, 1.9))
 _PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)  # Times the mean variance of the features.
 _MOST_FOR_CONFIDENCE = 40_000
-_LEAST_NEW_SHARE = 0.08
+_LEAST_NEW_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Sampling:
 
 class TrainingStream:
     def __init__(self, faces: TrainingFaces, sampling: Sampling, run: Training) -> None:
-        self.faces, self.rng = faces, np.random.default_rng(run.seed)
+        self.faces, self.rng, self._last_penalty = faces, np.random.default_rng(run.seed), 0
         share = run.synthesized_share(sampling.synthesized_share)
         self.source = Examples(faces, share, sampling.poses, sampling.augmentation)
         self.count = max(round(run.effort * sampling.examples_per_face * len(faces.training)), 300)
@@ -91,8 +91,26 @@ class TrainingStream:
 
             problem = LeastSquares(map(sample, self.draw(count, f"Locator {number} of {len(_LOCATORS)}")))
             inputs, targets, _ = next(chunks(map(sample, self.validation)))
-            locators.append(Locator(scale, best_ridge(problem, problem.variances.mean(), inputs, targets, np.ones(4))))
+            regressor = self.best_ridge(problem, problem.variances.mean(), inputs, targets, np.ones(4))
+            locators.append(Locator(scale, regressor))
         return tuple(locators)
+
+    def best_ridge(
+        self, problem: LeastSquares, units: Array | float, inputs: Floats, targets: Array, counted: Array
+    ) -> Dense:
+        """Raise the penalty for as long as that lowers the validation error of the `counted` outputs.
+
+        Each solution is costly and neighbouring stages choose alike, so the search starts just under the last choice.
+        """
+        best, least = None, np.inf
+        for index in range(max(self._last_penalty - 1, 0), len(_PENALTIES)):
+            weights, biases = problem.solve(_PENALTIES[index] * units)
+            error = np.nanmean(np.abs(inputs @ weights + biases - targets) * counted)
+            if error > least:
+                break
+            best, least, self._last_penalty = (weights, biases), error, index
+        assert best is not None
+        return Dense.quantised(*best, typical=inputs.mean(0))
 
     def learn_confidence(self, count: int, read: Callable[[Example], tuple[Points, Floats]]) -> Dense:
         """The log odds of a good fit, from the features that `read` gives with its points."""
@@ -107,16 +125,3 @@ class TrainingStream:
 def robust_weight(moves: Array) -> float:
     """Squared error would let a few lost faces outweigh the rest. Weighted by this, it is the mean distance."""
     return 1 / (np.abs(moves[~np.isnan(moves)]).mean() + 0.02)
-
-
-def best_ridge(problem: LeastSquares, units: Array | float, inputs: Floats, targets: Array, counted: Array) -> Dense:
-    """Raise the penalty for as long as that lowers the validation error of the `counted` outputs."""
-    best, least = None, np.inf
-    for penalty in _PENALTIES:
-        weights, biases = problem.solve(penalty * units)
-        error = np.nanmean(np.abs(inputs @ weights + biases - targets) * counted)
-        if error > least:
-            break
-        best, least = (weights, biases), error
-    assert best is not None
-    return Dense.quantised(*best, typical=inputs.mean(0))
