@@ -10,7 +10,7 @@ from facefit.alignment.heatmap import HeatmapModel
 from facefit.alignment.shape_model import ShapeModel
 from facefit.geometry.similarity import Similarity, mean_distance
 from facefit.imaging.pyramid import Pyramid
-from facefit.morphable.model import PITCH, SHIFT_X
+from facefit.morphable.model import change_between
 
 _APART = 0.07  # The mean distance, in faces, beyond which one of the two fits must be wrong.
 
@@ -43,9 +43,7 @@ class Ensemble:
             share = float(other.confidence > one.confidence)
         parameters = None
         if one.parameters is not None and other.parameters is not None:
-            change = other.parameters - one.parameters
-            change[PITCH:SHIFT_X] = (change[PITCH:SHIFT_X] + np.pi) % (2 * np.pi) - np.pi
-            parameters = one.parameters + share * change
+            parameters = one.parameters + share * change_between(one.parameters, other.parameters)
         gaps = other.points - one.points
         errors = None if other.errors is None else other.errors + np.abs(gaps) / 2
         return Fit(one.points + share * gaps, parameters, confidence, (one.visibility + other.visibility) / 2, errors)

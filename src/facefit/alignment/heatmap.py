@@ -14,10 +14,10 @@ from facefit.geometry.similarity import Points, Similarity
 from facefit.imaging.pyramid import Pyramid, standardize
 from facefit.imaging.window import Window
 from facefit.morphable.fitting import refine_parameters, reprojection_error
-from facefit.morphable.model import PITCH, RIGID, SHIFT_X, mirrored_parameters, parameter_units, transformed
+from facefit.morphable.model import RIGID, change_between, mirrored_parameters, parameter_units, transformed
 from facefit.runtime.kernel import Doubles, Floats, kernel
 from facefit.runtime.layers.network import Network
-from facefit.runtime.odds import probability
+from facefit.runtime.odds import probabilities, probability
 
 VIEW, VIEW_FACE, STRIDE = 128, 92, 4
 CELLS = (np.arange(0, VIEW, STRIDE) - (VIEW - STRIDE) / 2) / VIEW_FACE
@@ -88,9 +88,8 @@ class HeatmapModel:
         result = self._pass(image, self.locate(image, start), mirrored=False)
         if self.shape.scheme.mirror and result.own_logit > _HOPELESS_LOGIT:
             other = self._pass(image, self.shape.tight_frame_of(result.points), mirrored=True)
-            change = np.zeros(len(result.parameters))
-            change[:RIGID] = (other.parameters - result.parameters)[:RIGID]
-            change[PITCH:SHIFT_X] = (change[PITCH:SHIFT_X] + np.pi) % (2 * np.pi) - np.pi
+            change = change_between(result.parameters, other.parameters)
+            change[RIGID:] = 0  # A mirrored pass says nothing of the deformation.
             other = other._replace(parameters=result.parameters + change)
             pairs: Any = zip(result, other, strict=True)
             result = _Pass._make((one + two) / 2 for one, two in pairs)
@@ -107,7 +106,7 @@ class HeatmapModel:
         maps, pooled = self.network(standardize(view)[None, ..., None])
         count, size, outputs = self.shape.count, len(self.shape.mean_parameters), pooled.ravel().astype(np.float64)
         layout, (points, spreads, uncovered) = PooledLayout.of(self.shape), _read_maps(maps[0], count)
-        visibility = (1 + np.tanh(uncovered / 2)) * (1 + np.tanh(outputs[layout.facing] / 2)) / 4
+        visibility = probabilities(uncovered) * probabilities(outputs[layout.facing])
         parameters = self.shape.mean_parameters + outputs[layout.parameters] * parameter_units(size)
         if mirrored:
             mirror = list(self.shape.scheme.mirror)

@@ -12,6 +12,7 @@ from facefit.geometry.similarity import Points, Similarity, align, as_points
 from facefit.imaging.pyramid import Pyramid
 from facefit.models.files import BUNDLED, read_model
 from facefit.models.loading import bundled_head
+from facefit.morphable.model import FACE_MILLIMETRES
 from facefit.runtime.kernel import Array, Doubles, Floats, kernel
 from facefit.runtime.layers.dense import Dense
 
@@ -51,7 +52,6 @@ def _sites() -> dict[tuple[int, int, float], str]:
 SITES = _sites()
 _ENDS, _SHARES = np.array([site[:2] for site in SITES]), np.array([site[2] for site in SITES])
 _SCALE = DescriptorScale(face_size=72.0, cell=0.045, span=1.5)
-_FACE_WIDTH = 145.0  # Millimetres.
 
 
 class Unit(NamedTuple):
@@ -108,7 +108,7 @@ def bundled_units() -> UnitModel:
 @cache
 def _upright_face() -> Points:
     """About one wide."""
-    return as_points(bundled_head().model.mean[: IBUG_68.points, :2]) / _FACE_WIDTH
+    return as_points(bundled_head().model.mean[: IBUG_68.points, :2]) / FACE_MILLIMETRES
 
 
 def site_descriptors(image: Pyramid, points: Points) -> Floats:

@@ -19,6 +19,7 @@ from facefit.models.loading import bundled_rig
 from facefit.morphable.rig import BLENDSHAPES
 from facefit.results import Face, Output
 from facefit.runtime.kernel import Doubles
+from facefit.runtime.odds import probabilities
 
 ACTION_UNITS = (*UNITS, "AU45")
 
@@ -66,7 +67,7 @@ class ExpressionEstimator(Estimator):
         memory = {} if memory is None else memory  # A photo is a first frame.
         rest = memory["rest"] = memory.get("rest") or RestingFace()
         logits = measured + units.shape_logits(offsets)
-        chances = 0.5 + 0.5 * np.tanh((logits - rest.excess) / 2)
+        chances = probabilities(logits - rest.excess)
         targets = _USUAL_WEIGHT * (_UNIT_OF_BLENDSHAPES @ chances)
         targets[_LOOKS] = _looks(face)
         weights, identity = bundled_rig().fit(offsets - units.resting, rest.identity, targets, _PRECISIONS)

@@ -16,6 +16,8 @@ from facefit.runtime.simd.lanes import LANES, aligned, load, maximum, padded, st
 # radians as for `head_rotation`, a translation in pixels, and deformations in standard deviations.
 SCALE_X, SCALE_Y, PITCH, YAW, ROLL, SHIFT_X, SHIFT_Y, RIGID = range(8)
 
+FACE_MILLIMETRES = 145
+"""The width of the mean face's landmarks."""
 LANDMARKS = 68
 COMPONENTS = 34
 """Of deformation, as in the paper. All models share them, so that a person's shape means the same to each."""
@@ -108,6 +110,13 @@ def scale_of(parameters: Doubles) -> float:
 def parameter_units(count: int) -> Floats:
     """What a network's output of 1 stands for in each 3D parameter, in face coordinates."""
     return np.array([0.1, 0.1, 0.3, 0.6, 0.2, 0.1, 0.1] + [1.0] * COMPONENTS, np.float32)[:count]
+
+
+def change_between(start: Doubles, end: Doubles) -> Doubles:
+    """From some parameters to others, with each angle turning the shorter way."""
+    change = end - start
+    change[PITCH:SHIFT_X] = (change[PITCH:SHIFT_X] + np.pi) % (2 * np.pi) - np.pi
+    return change
 
 
 def translation_of(parameters: Doubles) -> complex:

@@ -1,12 +1,19 @@
-"""Between chances and log odds, for single numbers."""
+"""Between chances and log odds."""
 
 import math
 
-from facefit.runtime.kernel import portable
+import numpy as np
+
+from facefit.runtime.kernel import Array, portable
 
 
 def probability(logit: float) -> float:
     return 0.5 + 0.5 * math.tanh(logit / 2)
+
+
+def probabilities(logits: Array) -> Array:
+    """Not SciPy's, which is slow to import."""
+    return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
 
 
 @portable

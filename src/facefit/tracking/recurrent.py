@@ -8,7 +8,7 @@ import numpy as np
 from facefit.alignment.aligner import Fit
 from facefit.geometry.similarity import Points, Similarity, align, as_points, as_xy
 from facefit.runtime.kernel import Floats
-from facefit.runtime.odds import log_odds
+from facefit.runtime.odds import log_odds, probabilities
 
 UNIT = 0.02
 """Of innovations and corrections, in faces."""
@@ -37,10 +37,10 @@ class RecurrentStage:
             _affine(inputs, self.reading).reshape(3, -1),
             _affine(hidden, self.remembering).reshape(3, -1),
         )
-        reset, update = _logistic(read[:2] + remembered[:2])
+        reset, update = probabilities(read[:2] + remembered[:2])
         hidden = update * hidden + (1 - update) * np.tanh(read[2] + reset * remembered[2])
         outputs = _affine(np.concatenate([hidden, inputs]), self.answering).reshape(-1, 3)
-        moves = as_points(outputs[:, :2]) - _logistic(outputs[:, 2]) * innovations
+        moves = as_points(outputs[:, :2]) - probabilities(outputs[:, 2]) * innovations
         return Recollection(fit.points + UNIT * frame.axis * moves, hidden)
 
 
@@ -52,7 +52,3 @@ def cues_of(fit: Fit) -> Floats:
 
 def _affine(inputs: Floats, weights: Floats) -> Floats:
     return np.asarray(inputs @ weights[:-1] + weights[-1])
-
-
-def _logistic(logits: Floats) -> Floats:
-    return np.asarray(0.5 + 0.5 * np.tanh(logits / 2), np.float32)

@@ -15,12 +15,12 @@ import numpy as np
 from facefit.alignment.shape_model import ShapeModel
 from facefit.geometry.schemes import IBUG_68, per_point
 from facefit.geometry.similarity import Points
+from facefit.morphable.model import FACE_MILLIMETRES
 from facefit.runtime.kernel import Array, Doubles, helper, kernel
 
 _CENTRE, _AXIS, _TURN, _MODES = range(4)
 _PARTS = _MODES + per_point(jaw=0, brows=1, nose=2, eyes=3, mouth=4)
 _PARTS[list(IBUG_68.left_eye)] = _GROUPS = _MODES + 5  # One eye can wink.
-_FACE_MILLIMETRES = 145
 
 # Most of a point's uncertainty is the same from frame to frame. The share of its variance that is not, its
 # jitter, is learned from the fits themselves. The larger that is, the more of it lasts for several frames.
@@ -60,8 +60,8 @@ class Channels:
         if shape.face_model:
             depths, parts = shape.face_model.mean[shape.nearest_ibug, 2], _PARTS[shape.nearest_ibug]
         else:  # A bowl will do.
-            depths, parts = _FACE_MILLIMETRES * np.abs(shape.mean_points) ** 2, np.full(shape.count, _MODES)
-        self.modes = np.array([np.ones(shape.count), shape.mean_points, (depths - depths.mean()) / _FACE_MILLIMETRES])
+            depths, parts = FACE_MILLIMETRES * np.abs(shape.mean_points) ** 2, np.full(shape.count, _MODES)
+        self.modes = np.array([np.ones(shape.count), shape.mean_points, (depths - depths.mean()) / FACE_MILLIMETRES])
         self.solver = np.ascontiguousarray(np.linalg.pinv(self.modes.T, rtol=1e-4))
         self.groups = np.concatenate([np.arange(_MODES), parts])
 

@@ -10,13 +10,14 @@ from facefit.estimators.eyes import BLINK_SIDE, GAZE_SIDE, IRIS_UNIT, TURN_UNIT,
 from facefit.geometry.similarity import Points, Similarity, as_xy
 from facefit.imaging.eye_patches import EyePlaces, eye_patches, left_mirrored
 from facefit.imaging.pyramid import Pyramid, warp
+from facefit.morphable.model import FACE_MILLIMETRES
 from facefit.runtime.kernel import Doubles, Floats
 from facefit.synthesis.augmentation import darken, degrade, occlude, random_shift, random_stretch
 from facefit.synthesis.eyes import move_irises, shut_eyes
 from facefit.synthesis.wearables import wear_lenses
 from facefit.training.eye_data import CORNERS, EYE_POINTS, LOWER_LID, UPPER_LID, EyeFace
 
-_VIEW_WIDTH, _VIEW_HEIGHT, _FACE = 132, 52, 145  # Millimetres.
+_VIEW_WIDTH, _VIEW_HEIGHT = 132, 52  # Millimetres.
 _FINEST, _COARSEST = 1.0, 5.0  # Millimetres a pixel.
 _SHUTTING, _LENSES, _OCCLUDED, _DEGRADED, _DARK, _SMALL = 0.07, 0.035, 0.1, 0.7, 0.05, 0.3  # Shares of samples.
 _OTHER_SKIN, _DARK_LINES = 0.04, [*range(17, 27), *range(31, 36), 48, 54, 62]  # A share; and iBUG's points.
@@ -104,7 +105,7 @@ def _cover(
 ) -> None:
     """Now and then, lay lenses or something else over the view, and note it in `covered`."""
     if rng.random() < _LENSES:
-        passed = wear_lenses(view, rng, eyes, _FACE * millimetre)
+        passed = wear_lenses(view, rng, eyes, FACE_MILLIMETRES * millimetre)
         covered[:] = 1 if passed < 0.1 else np.where(covered == 1, 1, np.nan)
     if rng.random() < _OTHER_SKIN:
         # A brow, a nostril or the gap between two fingers is a dark line on skin, as a shut eye is.
@@ -117,7 +118,7 @@ def _cover(
             covered[np.abs(eyes.mean(1) - eye) > 0] = np.nan
     if rng.random() < _OCCLUDED:
         centre = rng.choice(eyes.ravel()) + random_shift(rng, 22 * millimetre)
-        mask = occlude(view, rng, centre, _FACE * millimetre * rng.uniform(0.7, 2), textures)
+        mask = occlude(view, rng, centre, FACE_MILLIMETRES * millimetre * rng.uniform(0.7, 2), textures)
         rows, columns = np.rint(eyes.imag).astype(int), np.rint(eyes.real).astype(int)
         hidden = mask[rows.clip(0, len(mask) - 1), columns.clip(0, mask.shape[1] - 1)].sum(1)
         covered[:] = np.select([(hidden >= 5) | (covered == 1), hidden <= 1], [1, covered], np.nan)
