@@ -18,10 +18,12 @@ _COLOURS = {"valid": "#0072b2", "not valid": "#d55e00", "blink": "#000", "closur
 _COLOURS |= {"nod": "#009e73", "shake": "#cc79a7", "look_away": "#56b4e9"}
 _LANES = dict(zip(_COLOURS, (0, 0, 1, 1, 2, 3, 3, 4), strict=True))
 _STYLE = """<style>
-.files td, .files th { text-align: left; white-space: normal; vertical-align: top; overflow-wrap: anywhere }
-.files tr > :first-child { min-width: 2em } .doubt { color: #a83c00 } article { content-visibility: auto }
+.files td, .files th { text-align: left; white-space: normal; vertical-align: top }
+.files tr > :first-child { min-width: 2em; overflow-wrap: normal } .doubt { color: #a83c00 }
+article { content-visibility: auto; contain-intrinsic-size: auto 120px; scroll-margin-top: 3em }
 article svg { display: block; width: 100%; background: #f3f3f3 } h3 { font-size: 1em; margin: 1.4em 0 .2em }
-h3, blockquote { overflow-wrap: anywhere } article p { margin: .4em 0 .1em; font-size: 13px }
+a, h3, blockquote, .doubt { overflow-wrap: anywhere } article p { margin: .4em 0 .1em; font-size: 13px }
+.key { position: sticky; top: 0; z-index: 1; padding: .5em 0; background: #fff }
 .key i { display: inline-block; width: .8em; height: .8em; margin: 0 .3em 0 .8em }
 </style>"""
 _CITATION = (
