@@ -10,7 +10,7 @@ validation:
 nav:
   - index.md
   - Using it: [tutorial.md, library.md, commands.md, outputs.md, conventions.md, video.md, behaviour.md, summaries.md, switching.md]
-  - Training and measuring: [training.md, evaluation.md, methods.md, models.md]
+  - Training and measuring: [training.md, evaluation.md, methods.md, models.md, data.md]
   - Inside: [how-it-works.md, architecture.md, benchmarks.md, paper.md]
   - api.md
 plugins:

@@ -44,6 +44,6 @@ def plain_faces():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that docs/models.md describes")
+    parser.add_argument("data", type=Path, help="the folder that docs/data.md describes")
     plain_faces()
     cross_validated(parser.parse_args().data)

@@ -1,6 +1,6 @@
 """Rebuilds a bundled model: `python -m facefit.training.bundled NAME DATA`.
 
-`docs/models.md` describes the data folder, and the order to build in.
+`docs/data.md` describes the data folder, and `docs/models.md` the order to build in.
 """
 
 import argparse

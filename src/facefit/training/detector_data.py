@@ -1,4 +1,4 @@
-"""The photos that the bundled detector learns from. `docs/models.md` describes their folder."""
+"""The photos that the bundled detector learns from. `docs/data.md` describes their folder."""
 
 from collections.abc import Iterator
 from pathlib import Path

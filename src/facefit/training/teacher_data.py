@@ -1,4 +1,4 @@
-"""The faces that the large teacher labels for the bundled models. `docs/models.md` describes their folder."""
+"""The faces that the large teacher labels for the bundled models. `docs/data.md` describes their folder."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
