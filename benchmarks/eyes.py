@@ -8,7 +8,7 @@ import argparse
 import numpy as np
 from common import DATA, MORE, print_markdown
 from PIL import Image
-from timing.peers import MediaPipe
+from timing.peers import MediaPipe, nearest
 
 import facefit
 from facefit.datasets import behaviour
@@ -64,11 +64,8 @@ def wflw(analyzer, mediapipe, validation):
     ours = [analyzer(picture, [bounds(points)])[0].irises for picture, points in zip(pictures, truth, strict=True)]
     found = {"facefit": as_points(ours)}
     if mediapipe:
-        nearest = [
-            min(as_points(each or [np.full((2, 2), np.nan)]), key=lambda pair, own=own: np.abs(pair - own).sum())
-            for each, own in zip(mediapipe.irises(pictures), truth[:, 96:], strict=True)
-        ]
-        found["MediaPipe"] = np.array(nearest)
+        theirs = mediapipe.points(pictures, [468, 473])
+        found["MediaPipe"] = np.array(list(map(nearest, theirs, truth[:, 96:], strict=True)))
     errors = {
         name: 100 * np.abs(each - truth[:, 96:]) / np.abs(truth[:, [60]] - truth[:, [72]])
         for name, each in found.items()

@@ -11,8 +11,6 @@ import mediapipe
 import numpy as np
 from mediapipe.tasks.python import BaseOptions, vision
 
-IRISES = 468, 473  # The subject's right, then left.
-
 
 def timed(count_faces, pictures):
     """The CPU milliseconds and the faces found, for each picture but the first."""
@@ -44,13 +42,13 @@ def blendshapes(path, task):
         return timed(count_faces, np.load(path))
 
 
-def irises(path, task):
-    """For each picture, those of each face, in pixels."""
+def points(path, task, chosen):
+    """For each picture, some points of each face, in pixels."""
     found = []
     with landmarker(task, num_faces=3) as model:
         for picture in np.load(path).values():
             faces, (height, width, _) = model.detect(as_image(picture)).face_landmarks, picture.shape
-            found.append([[(face[i].x * width - 0.5, face[i].y * height - 0.5) for i in IRISES] for face in faces])
+            found.append([[(face[i].x * width - 0.5, face[i].y * height - 0.5) for i in chosen] for face in faces])
     return found
 
 

@@ -9,7 +9,14 @@ import numpy as np
 from common import DLIB_MODEL, MORE
 lazy import dlib
 
+from facefit.geometry.similarity import as_points
+
 LANDMARKER = str(MORE / "peers/face_landmarker.task")
+
+
+def nearest(faces, truth):
+    """The points of the face that is nearest to the labelled one, or NaN."""
+    return min(faces, key=lambda points: np.abs(points - truth).sum(), default=truth * np.nan)
 
 
 class Dlib:
@@ -35,8 +42,10 @@ class MediaPipe:
         """The same for FaceLandmarker."""
         return self._ask("blendshapes", lambda file: np.save(file, frames), LANDMARKER)
 
-    def irises(self, pictures):
-        return self._ask("irises", lambda file: np.savez(file, *pictures), LANDMARKER)
+    def points(self, pictures, chosen):
+        """For each picture, FaceLandmarker's faces, each as the points with the `chosen` numbers."""
+        found = self._ask("points", lambda file: np.savez(file, *pictures), LANDMARKER, chosen)
+        return [[as_points(np.array(face)) for face in faces] for faces in found]
 
     def _ask(self, job, save, *arguments):
         with tempfile.NamedTemporaryFile(delete_on_close=False) as file:
