@@ -6,8 +6,13 @@ from PIL import Image, ImageDraw
 from support import gap, head_of, points_of, scene
 
 import facefit
+from facefit.alignment.aligner import Fit
 from facefit.datasets.dataset import is_validation
-from facefit.geometry.similarity import as_xy
+from facefit.detection.detector import Detection
+from facefit.geometry.similarity import Similarity, as_xy
+from facefit.io.images import read_pyramid
+from facefit.models.loading import bundled_detector, load_aligner
+from facefit.pipeline.finder import FaceFinder
 
 
 def turned(picture, points, degrees):
@@ -83,3 +88,16 @@ def test_held_out_photos_with_no_face_give_next_to_none(analyzer, data):
 def test_news_photos(data):
     (result,) = facefit.evaluate(data / "scenes/test.csv").values()
     assert result.recall.value > 0.93 and result.false_per_photo.value < 0.16
+
+
+@pytest.mark.parametrize(("logit", "is_mended"), [(8.0, True), (1.0, False)])
+def test_a_sure_face_is_fitted_again_from_a_tighter_box(photo, logit, is_mended):
+    class NeedsATightBox:
+        shape = load_aligner("ccr").shape
+
+        def fit_box(self, image, start):
+            return Fit(start.to_image(self.shape.mean_points), confidence=0.9 if start.size < 110 else 0.1)
+
+    loose = Detection(Similarity(225 + 125j, 125 + 0j), logit)
+    fit = FaceFinder(bundled_detector(), NeedsATightBox()).fit(read_pyramid(photo), loose)
+    assert (fit.confidence > 0.5) == is_mended

@@ -10,7 +10,9 @@ from facefit.imaging.pyramid import Pyramid
 from facefit.results import GOOD_FIT
 from facefit.runtime.kernel import Doubles
 
-_RESTARTS = (cmath.rect(0.82, 0), cmath.rect(0.95, 0.5), cmath.rect(0.95, -0.5))
+TIGHTER = 0.82
+"""The stretch from a loose box to a face's own."""
+_RESTARTS = (TIGHTER, cmath.rect(0.95, 0.5), cmath.rect(0.95, -0.5))
 
 
 class Fit(NamedTuple):

@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facefit.alignment.aligner import Aligner, Fit, fit_with_restarts
+from facefit.alignment.aligner import TIGHTER, Aligner, Fit, fit_with_restarts
 from facefit.detection.detector import Detection, Detector
 from facefit.detection.overlap import NESTED, SAME_FACE, overlaps
 from facefit.errors import FacefitError
@@ -28,6 +28,7 @@ Region = tuple[float, float, float, float]
 
 _SLIGHT_ROLL = 0.5  # Radians, which every model copes with.
 _SAME_EYE = 0.25  # In faces.
+_LARGE_FACE = 48  # Pixels. The fit of a smaller one is poor for want of detail, not of a better start.
 _UNFITTED = 0.01
 
 
@@ -108,11 +109,18 @@ class FaceFinder:
             return fit_with_restarts(self.aligner, image, detection.box)
         box, image = detection.box, without_glare(image, detection.box)
         fit = self.aligner.fit_box(image, box)
-        if fit.confidence < GOOD_FIT and abs(cmath.phase(box.axis)) > _SLIGHT_ROLL:
-            # The detector's roll is now and then far out.
-            upright = self.aligner.fit_box(image, Similarity(box.centre, complex(box.size)))
-            fit = upright if upright.confidence >= GOOD_FIT else fit
+        if fit.confidence < GOOD_FIT:
+            others = (self.aligner.fit_box(image, start) for start in self._other_starts(detection))
+            fit = next((each for each in others if each.confidence >= GOOD_FIT), fit)
         if overlaps(self.aligner.shape.frame_of(fit.points), box, NESTED if fit.confidence >= GOOD_FIT else SAME_FACE):
             return fit
         # The fit has run off its face, which is still there.
         return Fit(box.to_image(self.aligner.shape.mean_points), confidence=min(fit.confidence, _UNFITTED))
+
+    def _other_starts(self, detection: Detection) -> Iterator[Similarity]:
+        """The detector's roll is now and then far out, and its box can take in the whole head."""
+        box = detection.box
+        if abs(cmath.phase(box.axis)) > _SLIGHT_ROLL:
+            yield Similarity(box.centre, complex(box.size))
+        if detection.logit > self.detector.thresholds.sure and box.size >= _LARGE_FACE:
+            yield box.moved(0j, TIGHTER)

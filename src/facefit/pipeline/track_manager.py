@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from facefit.detection.detector import Detection
-from facefit.detection.overlap import COINCIDENT, overlaps
+from facefit.detection.overlap import ADJACENT, COINCIDENT, overlaps
 from facefit.geometry.similarity import Similarity
 from facefit.imaging.picture import Picture
 from facefit.imaging.pyramid import Pyramid
@@ -97,7 +97,7 @@ class TrackManager:
         seen |= born
         for track in seen:
             if track.person is None:
-                self._settle(track, picture)
+                self._settle(track, picture, seen)
         if self._finder.max_faces:
             faces = sorted((each for each in seen if each.is_face), key=lambda track: -track.last.box.size)
             for track in faces[self._finder.max_faces :]:
@@ -183,15 +183,19 @@ class TrackManager:
         again = observation.fit.confidence >= GOOD_FIT and self._follower.find_near(picture, observation.box)
         return bool(again and again.is_sure)
 
-    def _settle(self, track: Track, picture: Picture) -> None:
+    def _settle(self, track: Track, picture: Picture, seen: dict[Track, Observation]) -> None:
         if not track.is_face and self._clock - track.on_trial_since >= _TRIAL_SECONDS:
             again, track.on_trial_since = self._follower.find_near(picture, track.last.box), self._clock
             track.is_face = again is not None and track.best_confidence >= (_POOR_FIT if again.is_sure else GOOD_FIT)
-        is_overdue = self._clock - track.first.time >= self._patience.seconds
-        if track.is_face and (
-            not self.gallery or is_overdue or track.continuity.likeness().weight >= self._patience.looks
-        ):
+        if not track.is_face:
+            return
+        if not self.gallery or self._clock - track.first.time >= self._patience.seconds:
             self.identify(track)
+        elif (likeness := track.continuity.likeness()).weight >= self._patience.looks:
+            track.person = self.gallery.take(likeness, track.first)
+            # Someone who comes out from behind another does not yet look like themselves.
+            if not any(overlaps(track.last.box, each.last.box, ADJACENT) for each in seen if each is not track):
+                self.identify(track)
 
     def _end(self, track: Track) -> None:
         self._tracks.remove(track)
