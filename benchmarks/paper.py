@@ -55,7 +55,7 @@ def draw_coupling(model, path):
     box = bundled_detector().detect(Picture.of_gray(image), 24)[0].box
     start, stage = model.start(image, box), model.stages[0]
     apart = replace(model, stages=(replace(stage, parameter_rate=0.0, point_rate=0.0),)).run(image, start)
-    figure = Figure(figsize=(8, 4.2), layout="constrained")
+    figure = Figure(figsize=(8, 4.4), layout="constrained")
     steps = {"Steps 1 and 2": apart, "After coupling": model.run(image, start, count=1)}
     for axes, (title, step) in zip(figure.subplots(1, 2), steps.items(), strict=True):
         projected = model.shape.face_model.project(step.parameters)
