@@ -64,7 +64,7 @@ def wflw(analyzer, mediapipe, validation):
     ours = [analyzer(picture, [bounds(points)])[0].irises for picture, points in zip(pictures, truth, strict=True)]
     found = {"facefit": as_points(ours)}
     if mediapipe:
-        theirs = mediapipe.points(pictures, [468, 473])
+        theirs = mediapipe.points(pictures, [468, 473])  # Its irises: the subject's right, then left.
         found["MediaPipe"] = np.array(list(map(nearest, theirs, truth[:, 96:], strict=True)))
     errors = {
         name: 100 * np.abs(each - truth[:, 96:]) / np.abs(truth[:, [60]] - truth[:, [72]])

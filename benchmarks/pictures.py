@@ -40,7 +40,8 @@ def animated(photo):
         phase = 2 * np.pi * index / FRAMES
         pitch, yaw = subject.parameters[[PITCH, YAW]] + (0.12 * np.sin(2 * phase), 0.35 * np.sin(phase))
         turned = subject.meshed.turned(pitch, yaw)
-        views = [sample(band, turned.sources(canvas, SIDE, SIDE), canvas.size) for band in bands]
+        sources = turned.sources(canvas, SIDE, SIDE)
+        views = [sample(band, sources, canvas.size) for band in bands]
         if (shut := min(1.5 - abs(index - FRAMES // 2) / 2, 1)) > 0:
             for view in views:
                 shut_eyes(view, canvas.to_face(turned.points), shut)

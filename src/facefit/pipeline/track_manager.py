@@ -192,9 +192,10 @@ class TrackManager:
         if not self.gallery or self._clock - track.first.time >= self._patience.seconds:
             self.identify(track)
         elif (likeness := track.continuity.likeness()).weight >= self._patience.looks:
-            track.person = self.gallery.take(likeness, track.first)
-            # Someone who comes out from behind another does not yet look like themselves.
-            if not any(overlaps(track.last.box, each.last.box, ADJACENT) for each in seen if each is not track):
+            if any(overlaps(track.last.box, each.last.box, ADJACENT) for each in seen if each is not track):
+                # Someone who comes out from behind another may not yet look like themselves, so no new id yet.
+                track.person = self.gallery.take(likeness, track.first)
+            else:
                 self.identify(track)
 
     def _end(self, track: Track) -> None:

@@ -49,7 +49,7 @@ class Sampling:
 
 class TrainingStream:
     def __init__(self, faces: TrainingFaces, sampling: Sampling, run: Training) -> None:
-        self.faces, self.rng, self._last_penalty = faces, np.random.default_rng(run.seed), 0
+        self.faces, self.rng, self._last_choice = faces, np.random.default_rng(run.seed), 0
         share = run.synthesized_share(sampling.synthesized_share)
         self.source = Examples(faces, share, sampling.poses, sampling.augmentation)
         self.count = max(round(run.effort * sampling.examples_per_face * len(faces.training)), 300)
@@ -103,12 +103,12 @@ class TrainingStream:
         Each solution is costly and neighbouring stages choose alike, so the search starts just under the last choice.
         """
         best, least = None, np.inf
-        for index in range(max(self._last_penalty - 1, 0), len(_PENALTIES)):
+        for index in range(max(self._last_choice - 1, 0), len(_PENALTIES)):
             weights, biases = problem.solve(_PENALTIES[index] * units)
             error = np.nanmean(np.abs(inputs @ weights + biases - targets) * counted)
             if error > least:
                 break
-            best, least, self._last_penalty = (weights, biases), error, index
+            best, least, self._last_choice = (weights, biases), error, index
         assert best is not None
         return Dense.quantised(*best, typical=inputs.mean(0))
 
